@@ -1,0 +1,123 @@
+//! Sending: notifications on each change, and with heartbeats every interval.
+
+use std::sync::Arc;
+
+use super::machine::{Election, Phase};
+use super::role::Role;
+use super::{Effect, Impediment, Message, NodeId, Notification, State, Time, Timing, Vote};
+
+impl Election {
+    pub(super) fn send(&mut self, peer: NodeId, message: Message) {
+        if let Some(link) = self.links.0.get(&peer) {
+            let envelope = link.wrap(self.now, message);
+            self.effects.push(Effect::Send(peer, envelope));
+        }
+    }
+
+    pub(super) fn broadcast(&mut self, message: &Message) {
+        let sends = (self.links.0.iter())
+            .map(|(peer, link)| Effect::Send(*peer, link.wrap(self.now, message.clone())));
+        self.effects.extend(sends);
+    }
+
+    /// Repeats the last notification to one peer.
+    pub(super) fn notify(&mut self, peer: NodeId) {
+        if let Some(announced) = self.announced.clone() {
+            self.send(peer, Message::Notification(announced));
+        }
+    }
+
+    /// The pace follows the shortest lease on any link, or that peer would find this one dead.
+    pub(super) fn repeat_at(&self) -> Time {
+        let leases = self.links.0.values().filter_map(|l| l.latest.as_deref());
+        let shortest = leases.fold(self.timing.lease, |lease, peer| lease.min(peer.lease));
+        self.repeated_at + Timing::new(shortest).interval
+    }
+
+    pub(super) fn announce(&mut self) {
+        let due = self.repeat_at() <= self.now;
+        let notification = self.notification();
+        if due || self.is_news(&notification) {
+            self.broadcast_notification(notification);
+        }
+        if due {
+            self.repeated_at = self.now;
+            self.send_heartbeats();
+        }
+    }
+
+    pub(super) fn broadcast_notification(&mut self, notification: Notification) {
+        let notification = Arc::new(notification);
+        self.announced = Some(Arc::clone(&notification));
+        self.broadcast(&Message::Notification(notification));
+    }
+
+    fn is_news(&self, notification: &Notification) -> bool {
+        let Some(announced) = self.announced.as_deref() else {
+            return true;
+        };
+        if self.position_is_urgent() {
+            return notification != announced;
+        }
+        // A busy app reports thousands of positions a second; they wait for the interval.
+        let own = Vote {
+            position: announced.own.position,
+            ..notification.own
+        };
+        let but_for_position = Notification {
+            own,
+            ..notification.clone()
+        };
+        but_for_position != *announced
+    }
+
+    fn position_is_urgent(&self) -> bool {
+        match self.role {
+            Role::Looking { .. } | Role::Claiming(_) => true,
+            Role::Following { leader, .. } => {
+                self.links.heard(leader).is_some_and(|n| n.handing_over)
+            }
+            Role::Leading(_) => false,
+        }
+    }
+
+    pub(super) fn notification(&self) -> Notification {
+        let synced = self.journal.synced();
+        Notification {
+            state: self.state(),
+            round: self.round,
+            vote: self.vote,
+            own: self.own_vote(),
+            eligible: self.eligible,
+            impediment: self.impediment(),
+            accepted_epoch: synced.map(|ledger| ledger.accepted_epoch),
+            membership: Arc::clone(synced.map_or(&self.membership, |ledger| &ledger.membership)),
+            lease: self.timing.lease,
+            victory: self.victory(),
+            handing_over: self.seeks_successor(),
+        }
+    }
+
+    pub(super) fn state(&self) -> State {
+        match self.role {
+            Role::Looking { .. } | Role::Claiming(_) => State::Looking,
+            Role::Leading(_) => State::Leading,
+            Role::Following { .. } if self.membership.is_voter(self.id) => State::Following,
+            Role::Following { .. } => State::Observing,
+        }
+    }
+
+    pub(super) fn impediment(&self) -> Option<Impediment> {
+        if !self.journal.is_healthy() {
+            Some(Impediment::DiskFailed)
+        } else if self.journal.synced().is_none() {
+            Some(Impediment::Blank)
+        } else if matches!(self.phase, Phase::Stopping | Phase::Stopped) {
+            Some(Impediment::Stopping)
+        } else if self.journal.wanted().paused {
+            Some(Impediment::Paused)
+        } else {
+            self.app_impediment()
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! What goes into the state machine, and what comes out.
+
+use std::time::Duration;
+
+use super::{Envelope, Epoch, Impediment, NodeId, Position, Record, Roster, Time, Vote};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Input {
+    /// Only time has passed.
+    Tick,
+    /// A new stream to this peer. Nothing from an earlier one may be delivered afterwards.
+    Connected(NodeId),
+    Disconnected(NodeId),
+    DialFailed(NodeId),
+    Received(NodeId, Envelope),
+    /// The last [`Effect::Write`] is on disk and synced.
+    Written,
+    /// The last [`Effect::Write`] failed, and may or may not be on disk.
+    WriteFailed,
+    Request(RequestId, Request),
+    App(AppInput),
+    Shutdown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum AppInput {
+    Health(bool),
+    /// A run of the probe has ended, and any position that it found has been reported.
+    Probed {
+        started: Time,
+    },
+    /// The app has stopped acting as leader. If it was not asked to, it resigns.
+    LetGo,
+    /// The stream to a lease-holding app has ended.
+    Detached,
+}
+
+/// Before it carries any of these out, a driver must publish the new status: a leader has to
+/// stop saying that it leads before its release leaves.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Effect {
+    /// Start dialling and accepting peers.
+    OpenLinks,
+    Send(NodeId, Envelope),
+    /// Close the stream to this peer. The election has forgotten it already.
+    Close(NodeId, Severance),
+    /// Replace the stored record. At most one write is under way at a time.
+    Write(Record),
+    Reply(RequestId, Result<Outcome, Refusal>),
+    /// Run the probe now.
+    Probe,
+    Report(Event),
+    /// The node has finished. Storing the record lets it rejoin sooner, and is optional.
+    Stopped(Record),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Severance {
+    /// Not live for a whole lease.
+    Silent,
+    /// The same membership version, but other voters.
+    OtherVoters,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RequestId(pub u64);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Request {
+    SetPosition(Position),
+    SetPaused(bool),
+    /// Hand over to this node, or to the best.
+    Transfer(Option<NodeId>),
+    Reconfigure(Roster),
+    /// For an app that stops by itself when its lease ends. Answered at once.
+    Lend,
+    /// For an app that is driven by hooks, which a node has in place of one that takes leases.
+    /// Answered at once.
+    Promote,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Outcome {
+    Done,
+    /// The leader of `epoch` has given up, and `successor` is yet to win.
+    Released {
+        epoch: Epoch,
+        successor: NodeId,
+    },
+    /// The app may act for `remaining`, counted from when it sent its request.
+    Lent {
+        epoch: Epoch,
+        remaining: Duration,
+        /// The node is handing over, and waits for the app to let go.
+        stop: bool,
+    },
+    Promoted(Epoch),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Refusal {
+    EpochOutOfRange,
+    /// The change is in effect, but would not survive a restart.
+    NotStored,
+    NotLeader,
+    /// A handover or a change of members is under way.
+    Busy,
+    NoSuccessor,
+    CannotLead(NodeId),
+    Unreachable(NodeId),
+    Impeded(NodeId, Impediment),
+    Behind {
+        target: NodeId,
+        reached: Position,
+        goal: Position,
+    },
+    /// No quorum of the new voters acknowledges this leader.
+    NoNewQuorum,
+    /// The leadership ended first. A change of members may still be finished by the next.
+    Interrupted,
+}
+
+/// Something worth telling an operator. No rule depends on these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Event {
+    Link {
+        peer: NodeId,
+        live: bool,
+    },
+    /// This node was blank, and helped to found the cluster.
+    Founded,
+    /// This node was blank, and learned the epoch from enough of its peers.
+    Rejoined(Epoch),
+    Voted(Vote),
+    Claimed(Epoch),
+    ClaimDropped(Cause),
+    /// The leadership that this node held or followed is over, as far as it knows.
+    LeaderLost(Cause),
+    Disk {
+        healthy: bool,
+    },
+}
+
+/// Why a leadership or a claim ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Cause {
+    Shutdown,
+    Transfer,
+    Pause,
+    /// No longer a voter with weight.
+    Removed,
+    PositionFell,
+    AppUnhealthy,
+    /// The app resigned, went away or let its lease run out.
+    AppLetGo,
+    /// No quorum answered in time.
+    QuorumLost,
+    /// Another leader or a newer membership was heard of.
+    Superseded,
+    DiskFailed,
+    /// Seen by a follower: the connection to the leader closed.
+    Disconnected,
+    /// Seen by a follower: the heartbeats stopped.
+    Silence,
+}

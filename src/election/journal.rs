@@ -1,0 +1,138 @@
+//! What a node stores, and how much of it has reached the disk.
+
+use std::sync::Arc;
+
+use super::{Epoch, Membership, Pledge, Position, Time, Timing};
+
+/// All that survives a restart.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Record {
+    /// `None` on a blank node.
+    pub ledger: Option<Ledger>,
+    pub position: Position,
+    pub paused: bool,
+}
+
+/// The part of the record that other nodes rely on.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Ledger {
+    pub accepted_epoch: Epoch,
+    pub pledge: Option<Pledge>,
+    pub membership: Arc<Membership>,
+}
+
+/// Counts the edits of the record.
+pub type Revision = u64;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Write {
+    revision: Revision,
+    ledger: Option<Ledger>,
+    overdue_at: Time,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Journal {
+    wanted: Record,
+    revision: Revision,
+    /// The last edit of the pledge. Comparing pledges would not do: a write that is under way
+    /// or has failed can leave another on the disk.
+    pledge_revision: Revision,
+    synced: Option<Ledger>,
+    synced_revision: Revision,
+    writing: Option<Write>,
+    /// Set while the disk is unhealthy: when to try it again.
+    retry_at: Option<Time>,
+}
+
+impl Journal {
+    pub fn new(stored: Record) -> Self {
+        Self {
+            synced: stored.ledger.clone(),
+            wanted: stored,
+            revision: 0,
+            pledge_revision: 0,
+            synced_revision: 0,
+            writing: None,
+            retry_at: None,
+        }
+    }
+
+    /// The record with every edit, synced or not.
+    pub fn wanted(&self) -> &Record {
+        &self.wanted
+    }
+
+    /// The ledger that is known to be on disk. Messages may show only this one.
+    pub fn synced(&self) -> Option<&Ledger> {
+        self.synced.as_ref()
+    }
+
+    pub fn is_healthy(&self) -> bool {
+        self.retry_at.is_none()
+    }
+
+    pub fn has_synced(&self, revision: Revision) -> bool {
+        revision <= self.synced_revision
+    }
+
+    pub fn has_synced_pledge(&self) -> bool {
+        self.has_synced(self.pledge_revision)
+    }
+
+    /// Returns the revision that holds the edit.
+    pub fn edit(&mut self, edit: impl FnOnce(&mut Record)) -> Revision {
+        let before = self.wanted.clone();
+        edit(&mut self.wanted);
+        if self.wanted != before {
+            self.revision += 1;
+        }
+        let pledge = |record: &Record| record.ledger.as_ref().and_then(|ledger| ledger.pledge);
+        if pledge(&self.wanted) != pledge(&before) {
+            self.pledge_revision = self.revision;
+        }
+        self.revision
+    }
+
+    /// The record to write now, if any.
+    pub fn start_write(&mut self, now: Time, timing: &Timing) -> Option<Record> {
+        let due = match self.retry_at {
+            Some(retry_at) => retry_at <= now,
+            None => !self.has_synced(self.revision),
+        };
+        if !due || self.writing.is_some() {
+            return None;
+        }
+        self.writing = Some(Write {
+            revision: self.revision,
+            ledger: self.wanted.ledger.clone(),
+            overdue_at: now + timing.timeout,
+        });
+        Some(self.wanted.clone())
+    }
+
+    pub fn finish_write(&mut self, succeeded: bool, now: Time, timing: &Timing) {
+        let Some(write) = self.writing.take() else {
+            return;
+        };
+        // A late success leaves the disk unhealthy, or a node that is always too slow would
+        // keep winning the vote and failing its claim.
+        let healthy = succeeded && now < write.overdue_at;
+        self.retry_at = (!healthy).then(|| now + timing.interval);
+        if succeeded {
+            self.synced = write.ledger;
+            self.synced_revision = write.revision;
+        }
+    }
+
+    pub fn expire(&mut self, now: Time) {
+        if self.writing.as_ref().is_some_and(|w| w.overdue_at <= now) {
+            self.retry_at.get_or_insert(now);
+        }
+    }
+
+    pub fn deadline(&self) -> Option<Time> {
+        let overdue_at = self.writing.as_ref().map(|write| write.overdue_at);
+        overdue_at.or(self.retry_at)
+    }
+}

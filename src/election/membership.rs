@@ -1,0 +1,80 @@
+//! The versioned list of members.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use super::{Epoch, NodeId, Voters};
+
+/// Orders memberships: the epoch of the leader that stamped one, then that leader's steps.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Version {
+    pub epoch: Epoch,
+    pub counter: u64,
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.epoch, self.counter)
+    }
+}
+
+/// One list of members, as an operator writes it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Roster {
+    pub voters: Voters,
+    /// The peer address of every member. Those that are not voters are observers.
+    pub addresses: BTreeMap<NodeId, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Membership {
+    pub version: Version,
+    pub current: Roster,
+    /// Set while the membership is joint: a quorum is then a quorum of both rosters.
+    pub next: Option<Roster>,
+}
+
+impl Membership {
+    /// The membership of a cluster that has had no leader yet.
+    pub fn founding(roster: Roster) -> Self {
+        Self {
+            version: Version::default(),
+            current: roster,
+            next: None,
+        }
+    }
+
+    pub fn rosters(&self) -> impl DoubleEndedIterator<Item = &Roster> {
+        std::iter::once(&self.current).chain(&self.next)
+    }
+
+    /// Every voter, once.
+    pub fn voters(&self) -> impl Iterator<Item = NodeId> {
+        let joining = self.next.iter().flat_map(|next| next.voters.ids());
+        let current = &self.current.voters;
+        current
+            .ids()
+            .chain(joining.filter(|id| current.get(*id).is_none()))
+    }
+
+    pub fn is_voter(&self, id: NodeId) -> bool {
+        self.rosters().any(|roster| roster.voters.get(id).is_some())
+    }
+
+    pub fn may_lead(&self, id: NodeId) -> bool {
+        self.rosters()
+            .filter_map(|roster| roster.voters.get(id))
+            .any(|voter| voter.weight > 0)
+    }
+
+    pub fn is_quorum(&self, counts: impl Fn(NodeId) -> bool) -> bool {
+        self.rosters()
+            .all(|roster| roster.voters.is_quorum(&counts))
+    }
+
+    /// Whether the two cannot belong to one cluster. Addresses and observers may differ.
+    pub fn conflicts_with(&self, other: &Self) -> bool {
+        let ours = self.rosters().map(|roster| &roster.voters);
+        self.version == other.version && ours.ne(other.rosters().map(|roster| &roster.voters))
+    }
+}

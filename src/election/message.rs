@@ -1,0 +1,102 @@
+//! What nodes say to each other.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Cause, Epoch, Membership, NodeId, Position, Round, Time, Version, Victory, Vote};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Envelope {
+    /// The sender's clock. The receiver only ever hands it back.
+    pub stamp: Time,
+    pub echo: Option<Echo>,
+    pub message: Message,
+}
+
+/// The last stamp received on this connection, which proves that it works both ways.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Echo {
+    pub stamp: Time,
+    /// How long ago it was received, to take out of the round-trip time.
+    pub held: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Message {
+    Notification(Arc<Notification>),
+    Claim {
+        epoch: Epoch,
+        position: Position,
+        version: Version,
+    },
+    Heartbeat {
+        epoch: Epoch,
+        version: Version,
+    },
+    Ack(Ack),
+    Release {
+        epoch: Epoch,
+        successor: Option<NodeId>,
+        cause: Cause,
+    },
+}
+
+/// A promise to the sender of a claim or heartbeat.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Ack {
+    pub epoch: Epoch,
+    /// The stamp of the message acknowledged.
+    pub stamp: Time,
+    /// The membership version on the acknowledging node's disk.
+    pub version: Version,
+    pub lease: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum State {
+    Looking,
+    Following,
+    Leading,
+    Observing,
+}
+
+/// Why a node would not lead even if it were the freshest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Impediment {
+    Blank,
+    DiskFailed,
+    Stopping,
+    Paused,
+    AppUnhealthy,
+    /// The app may still be acting on an earlier leadership.
+    AppNotStopped,
+}
+
+/// All that a node tells its peers about itself. Each one replaces the one before.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Notification {
+    pub state: State,
+    pub round: Round,
+    /// The vote that the sender casts, if it casts one.
+    pub vote: Option<Vote>,
+    /// The sender as a candidate.
+    pub own: Vote,
+    pub eligible: bool,
+    pub impediment: Option<Impediment>,
+    /// As on disk; `None` on a blank node.
+    pub accepted_epoch: Option<Epoch>,
+    /// As on disk, unless the node is blank.
+    pub membership: Arc<Membership>,
+    pub lease: Duration,
+    /// How the sender's leader, which may be the sender, won.
+    pub victory: Option<Victory>,
+    /// A leader that waits for a successor, and so wants to hear of positions at once.
+    pub handing_over: bool,
+}
+
+impl Notification {
+    /// Whether the sender could store a promise, and so acknowledge a claim.
+    pub fn can_promise(&self) -> bool {
+        self.accepted_epoch.is_some() && self.impediment != Some(Impediment::DiskFailed)
+    }
+}

@@ -1,0 +1,56 @@
+//! The election as a pure state machine: no I/O, clock, runtime or randomness.
+//!
+//! A driver feeds [`Election::handle`] with the time and one [`Input`], carries out the
+//! [`Effect`]s in order, and calls again by [`Election::next_deadline`]. The node and the
+//! simulator are two such drivers. `docs/protocol.md` explains the rules, in this order:
+//!
+//! | Section | Rules | Data |
+//! |---|---|---|
+//! | Links | | `link`, `message` |
+//! | Promise | `acknowledge` | `promise`, `journal` |
+//! | Vote | `ballot` | `vote`, `quorum` |
+//! | Claim and lease | `lead` | `lease`, `role` |
+//! | Handover | `handover`, `custody` | |
+//! | Blank nodes | `blank` | |
+//! | Membership | `reconfigure` | `membership` |
+//!
+//! The module uses only `std`, so that tests can include it by path without it being public.
+
+mod acknowledge;
+mod announce;
+mod ballot;
+mod blank;
+mod custody;
+mod handover;
+mod io;
+mod journal;
+mod lead;
+mod lease;
+mod link;
+mod machine;
+mod membership;
+mod message;
+mod promise;
+mod quorum;
+mod reconfigure;
+mod request;
+mod role;
+mod status;
+mod time;
+mod types;
+mod vote;
+
+pub use custody::AppSettings;
+pub use io::{
+    AppInput, Cause, Effect, Event, Input, Outcome, Refusal, Request, RequestId, Severance,
+};
+pub use journal::{Ledger, Record};
+pub use machine::{Election, Settings};
+pub use membership::{Membership, Roster, Version};
+pub use message::{Ack, Echo, Envelope, Impediment, Message, Notification, State};
+pub use promise::Pledge;
+pub use quorum::{Voter, Voters};
+pub use status::{Mandate, PeerStatus, Status};
+pub use time::{Time, Timing};
+pub use types::{Epoch, NodeId, Position, Round, Zxid};
+pub use vote::{Victory, Vote};

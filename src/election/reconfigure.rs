@@ -1,0 +1,135 @@
+//! Learning a newer membership, and changing it as leader: old, then joint, then new.
+
+use std::sync::Arc;
+
+use super::lease::Cover;
+use super::machine::Election;
+use super::role::{Role, Task};
+use super::{Cause, Epoch, Membership, Notification, Outcome, Refusal, RequestId, Roster, Version};
+
+impl Election {
+    /// Whether the sender was founded apart from this node.
+    pub(super) fn is_foreign(&self, peer: &Notification) -> bool {
+        self.accepted_epoch().is_some()
+            && peer.accepted_epoch.is_some()
+            && self.membership.conflicts_with(&peer.membership)
+    }
+
+    pub(super) fn learn_membership(&mut self, peer: &Notification) {
+        if peer.accepted_epoch.is_none() || matches!(self.role, Role::Leading(_)) {
+            return;
+        }
+        let only_from_settings = self.accepted_epoch().is_none() && !self.newcomer.adopted;
+        if only_from_settings || peer.membership.version > self.membership.version {
+            self.newcomer.adopted = true;
+            self.give_up(Cause::Superseded, None);
+            self.adopt(Arc::clone(&peer.membership));
+        }
+    }
+
+    /// Outranks every membership that an earlier leader may have left half spread.
+    pub(super) fn restamp(&mut self, epoch: Epoch) {
+        self.adopt(Arc::new(Membership {
+            version: Version { epoch, counter: 0 },
+            ..Membership::clone(&self.membership)
+        }));
+    }
+
+    fn adopt(&mut self, membership: Arc<Membership>) {
+        self.membership = Arc::clone(&membership);
+        self.journal.edit(|record| {
+            if let Some(ledger) = &mut record.ledger {
+                ledger.membership = membership;
+            }
+        });
+    }
+
+    pub(super) fn synced_version(&self) -> Version {
+        let synced = self.journal.synced();
+        synced.map_or_else(Version::default, |ledger| ledger.membership.version)
+    }
+
+    pub(super) fn reconfigure(
+        &mut self,
+        request: RequestId,
+        roster: Roster,
+    ) -> Result<Option<Outcome>, Refusal> {
+        self.require_idle_leader()?;
+        if self.membership.next.is_some() {
+            return Err(Refusal::Busy);
+        }
+        let waiting = (roster != self.membership.current).then_some(roster);
+        self.start_task(Task::Reconfiguring { request, waiting });
+        Ok(None)
+    }
+
+    pub(super) fn advance_membership(&mut self) {
+        let waiting = match self.role.task() {
+            Some(Task::Reconfiguring { waiting, .. }) => waiting.as_ref(),
+            _ => None,
+        };
+        if waiting.is_some_and(|roster| !self.is_answered_by(roster)) {
+            return self.finish_task(Err(Refusal::NoNewQuorum));
+        }
+        let has_work = self.role.task().is_some()
+            || self.membership.next.is_some()
+            || !self.membership.may_lead(self.id);
+        if !has_work || !self.is_settled() {
+            return;
+        }
+        if let Some(next) = self.membership.next.clone() {
+            self.step(next, None);
+        } else if let Some(next) = self.take_waiting_roster() {
+            self.step(self.membership.current.clone(), Some(next));
+        } else {
+            if matches!(self.role.task(), Some(Task::Reconfiguring { .. })) {
+                self.finish_task(Ok(Outcome::Done));
+            }
+            if !self.membership.may_lead(self.id) {
+                self.step_down(Cause::Removed);
+            }
+        }
+    }
+
+    fn take_waiting_roster(&mut self) -> Option<Roster> {
+        let Role::Leading(leadership) = &mut self.role else {
+            return None;
+        };
+        match &mut leadership.task {
+            Some(Task::Reconfiguring { waiting, .. }) => waiting.take(),
+            _ => None,
+        }
+    }
+
+    fn step(&mut self, current: Roster, next: Option<Roster>) {
+        let mut version = self.membership.version;
+        version.counter += 1;
+        self.adopt(Arc::new(Membership {
+            version,
+            current,
+            next,
+        }));
+    }
+
+    /// Whether this node leads, and a quorum both stores the present membership and covers the
+    /// whole lease. Without the second, a long promise from a voter that is about to leave
+    /// could keep the lease alive after the new voters' short ones had run out.
+    fn is_settled(&self) -> bool {
+        let Role::Leading(leadership) = &self.role else {
+            return false;
+        };
+        let lease = &leadership.lease;
+        let agrees =
+            |cover: &Cover| cover.version == self.membership.version && cover.until >= lease.end();
+        self.synced_version() == self.membership.version
+            && self.membership.is_quorum(|id| lease.holds(id, agrees))
+    }
+
+    fn is_answered_by(&self, roster: &Roster) -> bool {
+        let Role::Leading(leadership) = &self.role else {
+            return false;
+        };
+        let is_recent = |cover: &Cover| self.now < cover.stamp + self.timing.timeout;
+        (roster.voters).is_quorum(|id| leadership.lease.holds(id, is_recent))
+    }
+}
