@@ -1,0 +1,109 @@
+//! A node's settings, once they have been read and checked.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::election::{NodeId, Roster};
+
+pub(crate) mod members;
+
+/// The shortest and the longest `lease`. Peers are held to the same range.
+pub(crate) const LEASES: std::ops::RangeInclusive<Duration> =
+    Duration::from_millis(50)..=Duration::from_secs(300);
+
+/// The checked settings of one node.
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub(crate) cluster: String,
+    pub(crate) id: NodeId,
+    pub(crate) name: String,
+    /// Empty if the node advertises no address.
+    pub(crate) advertise: String,
+    pub(crate) data_dir: PathBuf,
+    pub(crate) lease: Duration,
+    pub(crate) priority: i32,
+    pub(crate) max_lag: u64,
+    pub(crate) bootstrap: bool,
+    /// How long a node that has just started waits for links to all voters before it is ready.
+    pub(crate) ready_wait: Duration,
+    /// The `members` setting, which only a blank node starts from.
+    pub(crate) roster: Roster,
+    pub(crate) listen: Listen,
+    pub(crate) token_file: Option<PathBuf>,
+    pub(crate) tls: Tls,
+    pub(crate) limits: Limits,
+    pub(crate) log: Log,
+}
+
+/// Each is HOST:PORT.
+#[derive(Clone, Debug)]
+pub(crate) struct Listen {
+    pub admin: String,
+    pub peer: String,
+    pub http: String,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tls {
+    /// Always has a `ca_file`.
+    pub peer: Option<TlsFiles>,
+    pub admin: Option<TlsFiles>,
+    pub http: Option<TlsFiles>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct TlsFiles {
+    pub cert_file: PathBuf,
+    pub key_file: PathBuf,
+    /// If set, the other side must show a certificate from one of these authorities.
+    pub ca_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    pub message_bytes: usize,
+    /// On each of the admin and HTTP ports.
+    pub connections: usize,
+    pub streams_per_connection: u32,
+    pub watchers: usize,
+    pub voters: usize,
+    /// Listed in the members, and again for unlisted nodes that link to this one.
+    pub observers: usize,
+    /// For cluster, node and group names, and for addresses.
+    pub name_bytes: usize,
+    /// From accepting a connection to its first request.
+    pub handshake_timeout: Duration,
+    /// How long a connection may go without a request in progress.
+    pub idle_timeout: Duration,
+    /// The gap between HTTP/2 pings, and how long each may go unanswered.
+    pub keepalive: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            message_bytes: 256 * 1024,
+            connections: 16_384,
+            streams_per_connection: 1024,
+            watchers: 16_384,
+            voters: 31,
+            observers: 128,
+            name_bytes: 260,
+            handshake_timeout: Duration::from_secs(5),
+            idle_timeout: Duration::from_secs(300),
+            keepalive: Duration::from_secs(30),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Log {
+    pub level: tracing::level_filters::LevelFilter,
+    pub format: LogFormat,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
+}

@@ -1,0 +1,7 @@
+//! Leader election over gRPC: the freshest replica wins, and two nodes never lead at once.
+
+mod config;
+mod election;
+pub mod proto;
+
+pub use config::Config;
