@@ -1,0 +1,4 @@
+//! Real `electd` processes on loopback, for an ordinary user.
+
+#[path = "../common/mod.rs"]
+mod common;

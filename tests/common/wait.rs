@@ -1,0 +1,40 @@
+//! Waiting on conditions.
+
+use std::time::{Duration, Instant};
+
+/// The bound on every wait. Only a failing test reaches it, so it allows for a very busy machine.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+const POLL: Duration = Duration::from_millis(15);
+
+/// The first value that `probe` gives.
+pub async fn wait_for<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
+    in_time(what, async {
+        loop {
+            if let Some(value) = probe().await {
+                return value;
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    })
+    .await
+}
+
+pub async fn wait_until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    wait_for(what, async || holds().await.then_some(())).await;
+}
+
+pub async fn in_time<T>(what: &str, future: impl Future<Output = T>) -> T {
+    let outcome = tokio::time::timeout(PATIENCE, future).await;
+    outcome.unwrap_or_else(|_| panic!("waited {PATIENCE:?} in vain for {what}"))
+}
+
+/// Runs `check` over and over, to show that something stays so for the whole `span`.
+pub async fn throughout(span: Duration, mut check: impl AsyncFnMut()) {
+    let start = Instant::now();
+    while start.elapsed() < span {
+        check().await;
+        tokio::time::sleep(POLL * 2).await;
+    }
+    check().await;
+}
