@@ -1,11 +1,21 @@
-//! A node's settings, once they have been read and checked.
+//! A node's settings. `sources` gathers them, `keys` names and checks each through a `reader`,
+//! and the result is a [`Config`].
 
-use std::path::PathBuf;
+use std::fmt;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::election::{NodeId, Roster};
 
+mod keys;
+pub(crate) mod member_list;
 pub(crate) mod members;
+mod reader;
+mod sources;
+pub(crate) mod value;
+
+pub(crate) use reader::InEffect;
+pub(crate) use sources::Sources;
 
 /// The shortest and the longest `lease`. Peers are held to the same range.
 pub(crate) const LEASES: std::ops::RangeInclusive<Duration> =
@@ -34,6 +44,44 @@ pub struct Config {
     pub(crate) limits: Limits,
     pub(crate) log: Log,
 }
+
+impl Config {
+    /// Reads a file, then the `ELECTD_*` variables, which override it. The file is YAML if its
+    /// name ends in `.yaml` or `.yml`, and otherwise TOML.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        let mut sources = Sources::from_file(path.as_ref())?;
+        sources.add_variables(std::env::vars_os());
+        Ok(sources.check()?.0)
+    }
+
+    /// Reads TOML text alone. Relative paths start at the working directory.
+    ///
+    /// ```
+    /// assert!(electd::Config::from_toml("lease = '2s'").is_ok());
+    ///
+    /// let error = electd::Config::from_toml("leese = '2s'").unwrap_err();
+    /// assert!(error.to_string().contains("did you mean lease?"));
+    /// ```
+    pub fn from_toml(text: &str) -> Result<Self, ConfigError> {
+        Ok(Sources::from_toml(text)?.check()?.0)
+    }
+}
+
+/// Every mistake in a configuration. It displays one on each line, with its key.
+#[derive(Clone, Debug)]
+pub struct ConfigError(Vec<String>);
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.len() {
+            1 => write!(f, "1 mistake in the configuration:")?,
+            count => write!(f, "{count} mistakes in the configuration:")?,
+        }
+        self.0.iter().try_for_each(|line| write!(f, "\n  {line}"))
+    }
+}
+
+impl std::error::Error for ConfigError {}
 
 /// Each is HOST:PORT.
 #[derive(Clone, Debug)]

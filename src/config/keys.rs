@@ -1,0 +1,170 @@
+//! Every key, with its default and its range. One call on the [`Reader`] adds a key to files,
+//! the environment, `--set`, the suggestions and `check-config`.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tracing::level_filters::LevelFilter;
+
+use super::member_list::{self, MemberList};
+use super::members::{check_name, split_address, to_roster, unchecked_roster};
+use super::reader::Reader;
+use super::{Config, LEASES, Limits, Listen, Log, LogFormat, Tls, TlsFiles};
+use crate::election::NodeId;
+use crate::proto::Member;
+
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+
+pub(super) fn read(reader: &mut Reader) -> Config {
+    let limits = limits(reader);
+    let listen = listen(reader);
+    let members = members(reader, &listen, &limits);
+    let data_dir = std::path::absolute("data").unwrap_or_else(|_| PathBuf::from("data"));
+    Config {
+        cluster: name(reader, "cluster", "electd", &limits),
+        id: id(reader, &members),
+        name: name(reader, "name", &host_name(), &limits),
+        advertise: name(reader, "advertise", "", &limits),
+        data_dir: reader.or("data_dir", data_dir),
+        lease: reader.within("lease", Duration::from_secs(1), LEASES),
+        priority: reader.or("priority", 0),
+        max_lag: reader.or("max_lag", 0),
+        bootstrap: reader.or("bootstrap", true),
+        ready_wait: reader.within("ready_wait", Duration::ZERO, Duration::ZERO..=DAY),
+        roster: unchecked_roster(&members),
+        listen,
+        token_file: reader.file("auth.token_file"),
+        tls: Tls {
+            peer: tls(reader, "tls.peer", "ca_file", 3),
+            admin: tls(reader, "tls.admin", "client_ca_file", 2),
+            http: tls(reader, "tls.http", "client_ca_file", 2),
+        },
+        limits,
+        log: Log {
+            level: reader.or("log.level", LevelFilter::INFO),
+            format: reader.or("log.format", LogFormat::Text),
+        },
+    }
+}
+
+fn limits(reader: &mut Reader) -> Limits {
+    let default = Limits::default();
+    let time = || Duration::from_millis(10)..=DAY;
+    macro_rules! limits {
+        ($($field:ident: $range:expr,)*) => {
+            Limits {$(
+                $field: reader.within(concat!("limits.", stringify!($field)), default.$field, $range),
+            )*}
+        };
+    }
+    limits! {
+        message_bytes: 1024..=64 * 1024 * 1024,
+        connections: 1..=1_000_000,
+        streams_per_connection: 1..=1_000_000,
+        watchers: 0..=1_000_000,
+        voters: 1..=255,
+        observers: 0..=4096,
+        name_bytes: 16..=4096,
+        handshake_timeout: time(),
+        idle_timeout: time(),
+        keepalive: time(),
+    }
+}
+
+fn host_name() -> String {
+    let system = rustix::system::uname();
+    system.nodename().to_string_lossy().into_owned()
+}
+
+/// Text that other nodes and clients see. It may be empty only if its default is.
+fn name(reader: &mut Reader, key: &str, default: &str, limits: &Limits) -> String {
+    let name = reader.or(key, default.to_owned());
+    if name.is_empty() && !default.is_empty() {
+        reader.mistake(key, "is empty");
+    }
+    reader.check(key, check_name(&name, limits));
+    name
+}
+
+fn listen(reader: &mut Reader) -> Listen {
+    let mut taken: Vec<(&str, String)> = Vec::new();
+    let mut address = |key, default: &str| {
+        let address = reader.or(key, default.to_owned());
+        let port = reader.check(key, split_address(&address).map(|(_, port)| port));
+        let same = taken.iter().find(|(_, other)| *other == address);
+        if let (Some(1..), Some((other, _))) = (port, same) {
+            reader.mistake(key, &format!("{address:?} is also {other}"));
+        }
+        taken.push((key, address.clone()));
+        address
+    };
+    Listen {
+        admin: address("listen.admin", "127.0.0.1:7380"),
+        peer: address("listen.peer", "127.0.0.1:7381"),
+        http: address("listen.http", "127.0.0.1:7382"),
+    }
+}
+
+fn members(reader: &mut Reader, listen: &Listen, limits: &Limits) -> Vec<Member> {
+    let members = match reader.entry("members").map(MemberList::from_entry) {
+        None => vec![sole_member(&listen.peer)],
+        Some(mut list) => {
+            list.add_findings(to_roster(&list.members, limits).err().unwrap_or_default());
+            for mistake in list.mistakes {
+                reader.add_mistake("members", mistake);
+            }
+            list.members
+        }
+    };
+    reader.record("members", member_list::show(&members));
+    members
+}
+
+fn sole_member(listener: &str) -> Member {
+    let split = split_address(listener).ok();
+    let address = match split.map(|(host, port)| (host.parse(), port)) {
+        Some((Ok(IpAddr::V4(ip)), port)) if ip.is_unspecified() => format!("127.0.0.1:{port}"),
+        Some((Ok(IpAddr::V6(ip)), port)) if ip.is_unspecified() => format!("[::1]:{port}"),
+        _ => listener.to_owned(),
+    };
+    Member {
+        id: 1,
+        address,
+        ..Member::default()
+    }
+}
+
+fn id(reader: &mut Reader, members: &[Member]) -> NodeId {
+    let id = reader.within("id", 1, 1..=u32::MAX);
+    // A member whose id could not be read has id 0, and may be this node.
+    let may_be_listed = members.is_empty() || members.iter().any(|m| [0, id].contains(&m.id));
+    if !reader.is_set("id") && members.len() > 1 {
+        reader.mistake("id", "is missing; say which of the members this node is");
+    } else if !may_be_listed && !reader.is_faulty("id") {
+        let what = if reader.is_set("members") {
+            format!("{id} is not among the members; every node must list itself")
+        } else {
+            format!("{id} is not a member: with no members, the cluster is node 1 alone")
+        };
+        reader.mistake("id", &what);
+    }
+    NodeId(id)
+}
+
+/// Any key of the section turns TLS on, and then its first `required` keys must all be set.
+fn tls(reader: &mut Reader, section: &str, ca: &str, required: usize) -> Option<TlsFiles> {
+    let keys = ["cert_file", "key_file", ca].map(|name| format!("{section}.{name}"));
+    let [cert_file, key_file, ca_file] = keys.each_ref().map(|key| reader.file(key));
+    let given = keys.iter().find(|key| reader.is_set(key))?;
+    for key in &keys[..required] {
+        if !reader.is_set(key) {
+            reader.mistake(key, &format!("is missing; {given} needs it"));
+        }
+    }
+    Some(TlsFiles {
+        cert_file: cert_file?,
+        key_file: key_file?,
+        ca_file,
+    })
+}
