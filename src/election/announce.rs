@@ -1,10 +1,14 @@
 //! Sending: notifications on each change, and with heartbeats every interval.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::machine::{Election, Phase};
 use super::role::Role;
 use super::{Effect, Impediment, Message, NodeId, Notification, State, Time, Timing, Vote};
+
+/// Keeps a peer that states a lease of nothing from making this node spin.
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(1);
 
 impl Election {
     pub(super) fn send(&mut self, peer: NodeId, message: Message) {
@@ -31,7 +35,7 @@ impl Election {
     pub(super) fn repeat_at(&self) -> Time {
         let leases = self.links.0.values().filter_map(|l| l.latest.as_deref());
         let shortest = leases.fold(self.timing.lease, |lease, peer| lease.min(peer.lease));
-        self.repeated_at + Timing::new(shortest).interval
+        self.repeated_at + Timing::new(shortest).interval.max(SHORTEST_INTERVAL)
     }
 
     pub(super) fn announce(&mut self) {

@@ -68,8 +68,13 @@ impl Election {
                 .heard(id)
                 .is_none_or(|n| n.accepted_epoch.is_none())
         };
+        if !(self.membership.rosters()).any(|roster| roster.voters.is_quorum(is_unheard)) {
+            return true;
+        }
+        // A quorum has lost its disks, so make do with all that is left. If that is only an
+        // observer, which may have missed a change of members, this amounts to founding.
         self.membership.voters().all(|id| self.reaches(id))
-            || !(self.membership.rosters()).any(|roster| roster.voters.is_quorum(is_unheard))
+            && (self.newcomer.bootstrap || !self.membership.voters().all(is_unheard))
     }
 
     /// Even with every voter linked it waits, so that a cluster which lists this node, but

@@ -20,8 +20,10 @@ pub struct AppSettings {
 /// Why the app may be acting as leader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Hold {
-    /// It stops by itself at `until`. Once its stream has broken, the lease is not renewable.
-    Lease { until: Time, renewable: bool },
+    /// It stops by itself at `until`.
+    Lease { until: Time },
+    /// Its stream has broken, so nothing can extend or cut short its lease.
+    Orphaned { until: Time },
     /// It was promoted, and acts until it is demoted.
     Promoted,
 }
@@ -59,7 +61,7 @@ impl App {
 
     pub fn lease_end(&self) -> Option<Time> {
         match self.hold {
-            Some(Hold::Lease { until, .. }) => Some(until),
+            Some(Hold::Lease { until } | Hold::Orphaned { until }) => Some(until),
             _ => None,
         }
     }
@@ -72,11 +74,13 @@ impl Election {
             AppInput::Probed { started } => {
                 self.app.probe_asked_at.take_if(|asked| *asked <= started);
             }
+            // A new app cannot speak for one whose stream broke.
+            AppInput::LetGo if matches!(self.app.hold, Some(Hold::Orphaned { .. })) => {}
             AppInput::LetGo => self.end_hold(),
             AppInput::Detached => {
                 // A broken stream is no proof that the app stopped, so its lease runs out.
-                if let Some(Hold::Lease { renewable, .. }) = &mut self.app.hold {
-                    *renewable = false;
+                if let Some(Hold::Lease { until }) = self.app.hold {
+                    self.app.hold = Some(Hold::Orphaned { until });
                     self.step_down(Cause::AppLetGo);
                 }
                 self.set_health(!self.app.settings.required);
@@ -104,13 +108,7 @@ impl Election {
         let Role::Leading(leadership) = &self.role else {
             return Err(Refusal::NotLeader);
         };
-        let renews = matches!(
-            self.app.hold,
-            Some(Hold::Lease {
-                renewable: true,
-                ..
-            })
-        );
+        let renews = matches!(self.app.hold, Some(Hold::Lease { .. }));
         let until = match &leadership.task {
             Some(Task::HandingOver(handover)) => match handover.stage {
                 Stage::Stopping if renews => leadership.lease.end().min(handover.deadline),
@@ -119,10 +117,7 @@ impl Election {
             _ => leadership.lease.end(),
         };
         let until = until.max(self.app.lease_end().unwrap_or_default());
-        self.app.hold = Some(Hold::Lease {
-            until,
-            renewable: true,
-        });
+        self.app.hold = Some(Hold::Lease { until });
         Ok(Outcome::Lent {
             epoch: leadership.epoch,
             remaining: reliable_share(until.since(self.now)),

@@ -29,7 +29,8 @@ pub enum AppInput {
     Probed {
         started: Time,
     },
-    /// The app has stopped acting as leader. If it was not asked to, it resigns.
+    /// The app has stopped acting as leader, and will use no lease that it asked for earlier.
+    /// If it was not asked to, it resigns. After [`AppInput::Detached`] this changes nothing.
     LetGo,
     /// The stream to a lease-holding app has ended.
     Detached,

@@ -184,8 +184,14 @@ impl Election {
     fn apply(&mut self, input: Input) {
         match input {
             Input::Tick => {}
-            Input::Connected(peer) => self.connect(peer),
-            Input::Disconnected(peer) => self.disconnect(peer),
+            Input::Connected(peer) => {
+                self.retract_effects(peer);
+                self.connect(peer);
+            }
+            Input::Disconnected(peer) => {
+                self.retract_effects(peer);
+                self.disconnect(peer);
+            }
             Input::DialFailed(peer) => self.newcomer.note_tried(peer),
             Input::Received(peer, envelope) => self.receive(peer, envelope),
             Input::Written => self.finish_write(true),
@@ -223,6 +229,14 @@ impl Election {
             ledger.pledge = self.promise.map(|promise| promise.pledge);
         }
         self.effects.push(Effect::Stopped(record));
+    }
+
+    /// What a deadline has just caused was meant for the old stream, and must not hit a new one.
+    fn retract_effects(&mut self, peer: NodeId) {
+        self.effects.retain(|effect| match effect {
+            Effect::Send(to, _) | Effect::Close(to, _) => *to != peer,
+            _ => true,
+        });
     }
 
     fn connect(&mut self, peer: NodeId) {
@@ -269,10 +283,14 @@ impl Election {
     }
 
     fn receive(&mut self, peer: NodeId, envelope: Envelope) {
-        if let Message::Notification(notification) = &envelope.message
-            && self.is_foreign(notification)
-        {
-            return self.sever(peer, Severance::OtherVoters);
+        if let Message::Notification(notification) = &envelope.message {
+            if notification.own.candidate != peer {
+                // A node speaks only for itself.
+                return;
+            }
+            if self.is_foreign(notification) {
+                return self.sever(peer, Severance::OtherVoters);
+            }
         }
         let Some(link) = self.links.0.get_mut(&peer) else {
             return;
