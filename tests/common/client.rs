@@ -5,9 +5,9 @@ use std::net::SocketAddr;
 use electd::proto::admin_client::AdminClient;
 use electd::proto::election_client::ElectionClient;
 use electd::proto::{
-    GetLeaderRequest, GetLeaderResponse, GetStatusRequest, GetStatusResponse, Leader, Member,
-    Position, ReconfigureRequest, SetPositionRequest, TransferLeadershipRequest,
-    WatchLeaderRequest, WatchLeaderResponse,
+    GetLeaderRequest, GetLeaderResponse, GetStatusRequest, GetStatusResponse, Leader,
+    ListMembersRequest, ListMembersResponse, Member, PauseRequest, Position, ReconfigureRequest,
+    SetPositionRequest, TransferLeadershipRequest, WatchLeaderRequest, WatchLeaderResponse,
 };
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -129,6 +129,15 @@ impl Node {
         let request = TransferLeadershipRequest { target_id };
         let answer = self.admin().transfer_leadership(request).await?;
         Ok(answer.into_inner().leader.expect("the successor"))
+    }
+
+    pub async fn pause(&self) {
+        self.admin().pause(PauseRequest {}).await.unwrap();
+    }
+
+    pub async fn list_members(&self) -> ListMembersResponse {
+        let answer = self.admin().list_members(ListMembersRequest {}).await;
+        answer.unwrap().into_inner()
     }
 
     pub async fn reconfigure(&self, members: Vec<Member>) -> Result<Vec<Member>, Status> {

@@ -53,6 +53,15 @@ impl Cluster {
         self.nodes.entry(id).insert_entry(node).into_mut()
     }
 
+    /// Makes a node to be added later: it has node 1's lease, no `bootstrap`, and a
+    /// file that lists every node so far. No other file lists it.
+    pub fn join(&mut self, id: u32) -> &mut Node {
+        let lease = format!("{:?}", self[1].lease());
+        self.add(id).set("lease", lease).set("bootstrap", false);
+        self[id].members = self.members(&self.ids());
+        &mut self[id]
+    }
+
     /// The loopback address of a node. One that no node has, up to 253, is the test's to use.
     pub fn host(&self, id: u32) -> Ipv4Addr {
         Ipv4Addr::from_bits(self.subnet.base + id)
@@ -181,6 +190,35 @@ impl Cluster {
             }
         })
         .await;
+    }
+
+    /// Waits until no node that is awake names a leader, and asserts that none does for longer
+    /// than an election takes.
+    pub async fn stays_leaderless(&self) {
+        let awake = self.awake();
+        for &id in &awake {
+            let lost = self[id].status_when("no leader", |status| status.leader.is_none());
+            lost.await;
+        }
+        self.stays(&awake, None, self[1].lease() * 2).await;
+    }
+
+    /// Leaves the nodes alone for `span`, and asserts that none of them spins meanwhile.
+    pub async fn idles(&self, span: Duration) {
+        let used = |id| (id, self[id].cpu_time());
+        let before: Vec<_> = self.awake().into_iter().map(used).collect();
+        tokio::time::sleep(span).await;
+        for (id, before) in before {
+            let used = self[id].cpu_time() - before;
+            assert!(used < span / 8, "node {id} used {used:?} in {span:?}");
+        }
+    }
+
+    /// Starts the cluster, and hands the leadership to `id` if another node won it.
+    pub async fn start_led_by(&mut self, id: u32) -> Leader {
+        self.start().await;
+        self[id].transfer(Some(id)).await.unwrap();
+        self.leader().await
     }
 
     /// Starts to ask every node who leads, with a pause of `gap` after each answer.

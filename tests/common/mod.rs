@@ -25,5 +25,10 @@ pub use client::{HttpAnswer, Watch, channel, http};
 pub use cluster::{Cluster, member};
 pub use node::{Node, electd};
 pub use proxy::{Links, between};
-pub use wait::{PATIENCE, in_time, throughout, wait_for, wait_until};
+pub use wait::{PATIENCE, in_time, long, throughout, wait_for, wait_until, within};
 pub use witness::{Ledger, Violation, Witness};
+
+#[track_caller]
+pub fn assert_says(text: &str, words: &str) {
+    assert!(text.contains(words), "{words:?} is not in {text:?}");
+}

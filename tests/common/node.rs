@@ -7,6 +7,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::Duration;
 
 use electd::proto::Member;
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
@@ -105,6 +106,11 @@ impl Node {
     pub fn command(&mut self, arguments: &[&str]) -> &mut Self {
         self.arguments = arguments.iter().map(|&word| word.into()).collect();
         self
+    }
+
+    pub fn lease(&self) -> Duration {
+        let setting = self.settings.get("lease").and_then(Value::as_str);
+        humantime::parse_duration(setting.unwrap_or("1s")).unwrap()
     }
 
     pub fn data_dir(&self) -> PathBuf {
@@ -232,6 +238,15 @@ impl Node {
     pub fn wipe(&mut self) {
         self.kill();
         fs::remove_dir_all(self.data_dir()).unwrap();
+    }
+
+    /// The processor time that it has used.
+    pub fn cpu_time(&self) -> Duration {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.pid())).unwrap();
+        let fields = stat.rsplit_once(')').unwrap().1.split_whitespace();
+        let user_and_system = fields.skip(11).take(2);
+        let ticks: u64 = user_and_system.map(|n| n.parse::<u64>().unwrap()).sum();
+        Duration::from_millis(ticks * 10)
     }
 
     /// All that it has printed, over all its starts.

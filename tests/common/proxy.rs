@@ -47,7 +47,7 @@ impl Links {
     }
 
     /// Opens the address at which `from` dials `to`. It has the host of the real one, for TLS.
-    pub(super) fn listen(&self, from: u32, to: u32, back_end: SocketAddr) -> SocketAddr {
+    pub fn listen(&self, from: u32, to: u32, back_end: SocketAddr) -> SocketAddr {
         let address = SocketAddr::new(back_end.ip(), 18000 + u16::try_from(from).unwrap());
         let listener = std::net::TcpListener::bind(address).unwrap();
         listener.set_nonblocking(true).unwrap();

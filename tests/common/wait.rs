@@ -38,3 +38,17 @@ pub async fn throughout(span: Duration, mut check: impl AsyncFnMut()) {
     }
     check().await;
 }
+
+/// Asserts that `future` is done within `bound` of this call.
+pub async fn within<T>(bound: Duration, future: impl Future<Output = T>) -> T {
+    let start = Instant::now();
+    let value = future.await;
+    let took = start.elapsed();
+    assert!(took <= bound, "took {took:?}, which is over {bound:?}");
+    value
+}
+
+/// How long a long fault lasts: `brief`, unless `FULL_LENGTH` is set.
+pub fn long(brief: Duration, full: Duration) -> Duration {
+    std::env::var_os("FULL_LENGTH").map_or(brief, |_| full)
+}

@@ -53,7 +53,8 @@ impl Ledger {
             last_claimed: None,
         });
         if reign.leader != leader.id {
-            let (epoch, ids) = (leader.epoch, [reign.leader, leader.id]);
+            let (epoch, mut ids) = (leader.epoch, [reign.leader, leader.id]);
+            ids.sort();
             self.shared_epoch = Some(Violation::TwoLeaders { epoch, ids });
         }
         reign.first_heard = reign.first_heard.min(answered);
@@ -117,14 +118,19 @@ impl Drop for Witness {
 }
 
 async fn ask(id: u32, address: SocketAddr, gap: Duration, ledger: Arc<Mutex<Ledger>>) {
-    let mut client = ElectionClient::new(channel(address));
+    let client = ElectionClient::new(channel(address));
     loop {
-        let asked = Instant::now();
-        let answer = client.get_leader(GetLeaderRequest { wait: false }).await;
-        if let Ok(Some(leader)) = answer.map(|answer| answer.into_inner().leader) {
-            let answered = Instant::now();
-            ledger.lock().unwrap().enter(id, &leader, asked, answered);
-        }
+        let (mut client, ledger) = (client.clone(), ledger.clone());
+        let question = tokio::spawn(async move {
+            let asked = Instant::now();
+            let answer = client.get_leader(GetLeaderRequest { wait: false }).await;
+            if let Ok(Some(leader)) = answer.map(|answer| answer.into_inner().leader) {
+                let answered = Instant::now();
+                ledger.lock().unwrap().enter(id, &leader, asked, answered);
+            }
+        });
+        // Questions pile up at a frozen node, so that some are later than its successor.
+        let _ = tokio::time::timeout(Duration::from_millis(50), question).await;
         tokio::time::sleep(gap).await;
     }
 }
