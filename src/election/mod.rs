@@ -50,7 +50,7 @@ pub use membership::{Membership, Roster, Version};
 pub use message::{Ack, Echo, Envelope, Impediment, Message, Notification, State};
 pub use promise::Pledge;
 pub use quorum::{Voter, Voters};
-pub use status::{Mandate, PeerStatus, Status};
+pub use status::{Mandate, Status};
 pub use time::{Time, Timing};
 pub use types::{Epoch, NodeId, Position, Round, Zxid};
 pub use vote::{Victory, Vote};

@@ -1,0 +1,65 @@
+//! The HTTP routes. All of them only read.
+
+use axum::extract::State;
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use http::StatusCode;
+use http::header::CACHE_CONTROL;
+use serde_json::json;
+
+use super::{Api, election, status};
+
+pub(super) fn router(api: Api) -> Router {
+    Router::new()
+        .route("/", get(leader_name))
+        .route("/leader", get(leader))
+        .route("/is-leader", get(is_leader).options(is_leader))
+        .route("/status", get(node_status))
+        .route("/livez", get(|| async { "ok\n" }))
+        .route("/readyz", get(readiness))
+        .with_state(api)
+}
+
+/// An answer is a fact about one instant, so no cache may repeat it.
+fn answer(ok: bool, body: impl IntoResponse) -> Response {
+    let code = if ok {
+        StatusCode::OK
+    } else {
+        StatusCode::SERVICE_UNAVAILABLE
+    };
+    (code, [(CACHE_CONTROL, "no-store")], body).into_response()
+}
+
+fn no_leader(why: String) -> Response {
+    answer(
+        false,
+        Json(json!({ "isLeader": false, "noLeaderReason": why })),
+    )
+}
+
+/// What clients of Kubernetes' retired leader-elector sidecar expect.
+async fn leader_name(State(api): State<Api>) -> Response {
+    let name = api.node.snapshot().leader().unwrap_or_default().name;
+    answer(true, Json(json!({ "name": name })))
+}
+
+async fn leader(State(api): State<Api>) -> Response {
+    election::leader(&api.node.snapshot()).map_or_else(no_leader, |known| answer(true, Json(known)))
+}
+
+async fn is_leader(State(api): State<Api>) -> Response {
+    election::leader(&api.node.snapshot())
+        .map_or_else(no_leader, |known| answer(known.is_leader(), Json(known)))
+}
+
+async fn node_status(State(api): State<Api>) -> Response {
+    answer(true, Json(status::of(&api.node)))
+}
+
+async fn readiness(State(api): State<Api>) -> Response {
+    match api.node.snapshot().readiness() {
+        Ok(()) => answer(true, "ok\n"),
+        Err(why) => answer(false, why + "\n"),
+    }
+}

@@ -1,0 +1,75 @@
+//! The gRPC and HTTP handlers. Questions are answered from the snapshot, never by the election.
+
+use anyhow::Result;
+use tokio_util::sync::CancellationToken;
+use tonic::service::Routes;
+use tonic_health::pb::health_server::HealthServer;
+use tonic_reflection::server::Builder as Reflection;
+
+use crate::node::Handle;
+use crate::proto::{self, admin_server::AdminServer, election_server::ElectionServer};
+use crate::transport::{Listener, RequireTokenLayer, Token};
+
+mod admin;
+mod election;
+mod health;
+mod http;
+mod status;
+mod watchers;
+
+use watchers::Watchers;
+
+/// What reflection lists. `Peer` is described too, but is served on another port.
+const SERVICES: [&str; 3] = [
+    proto::admin_server::SERVICE_NAME,
+    proto::election_server::SERVICE_NAME,
+    tonic_health::pb::health_server::SERVICE_NAME,
+];
+
+/// Implements every service.
+#[derive(Clone)]
+struct Api {
+    node: Handle,
+    watchers: Watchers,
+}
+
+/// The future serves both client ports until `stop`.
+pub(crate) fn serve(
+    node: Handle,
+    token: Token,
+    admin: Listener,
+    http: Listener,
+    stop: CancellationToken,
+) -> Result<impl Future<Output = ()>> {
+    let limits = node.config.limits;
+    let (watchers, relay) = Watchers::new(&node);
+    let api = Api { node, watchers };
+    let grpc = grpc_routes(&api)?.into_axum_router();
+    let admin = admin.serve(grpc.layer(RequireTokenLayer(token)), limits, stop.clone());
+    let http = http.serve(http::router(api), limits, stop);
+    Ok(async move {
+        tokio::join!(relay, admin, http);
+    })
+}
+
+fn grpc_routes(api: &Api) -> Result<Routes> {
+    let limit = api.node.config.limits.message_bytes;
+    let reflection = || {
+        let files = Reflection::configure()
+            .register_encoded_file_descriptor_set(proto::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET);
+        SERVICES
+            .into_iter()
+            .fold(files, Reflection::with_service_name)
+    };
+    let routes = Routes::new(ElectionServer::new(api.clone()).max_decoding_message_size(limit))
+        .add_service(AdminServer::new(api.clone()).max_decoding_message_size(limit))
+        .add_service(HealthServer::new(api.clone()).max_decoding_message_size(limit))
+        .add_service(reflection().build_v1()?.max_decoding_message_size(limit))
+        .add_service(
+            reflection()
+                .build_v1alpha()?
+                .max_decoding_message_size(limit),
+        );
+    Ok(routes.prepare())
+}

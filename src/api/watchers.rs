@@ -1,0 +1,83 @@
+//! Wakes the calls that wait for a change of leader. A watcher holds no queue, so a slow one
+//! costs nothing more and simply skips to the latest answer.
+
+use std::sync::Arc;
+
+use futures_util::{Stream, stream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tonic::Status;
+
+use crate::node::{Handle, Snapshot};
+
+#[derive(Clone)]
+pub(super) struct Watchers {
+    node: Handle,
+    places: Arc<Semaphore>,
+    changes: watch::Receiver<()>,
+}
+
+pub(super) struct Watcher {
+    node: Handle,
+    changes: watch::Receiver<()>,
+    _place: OwnedSemaphorePermit,
+}
+
+impl Watchers {
+    /// The future passes changes on, so that the election wakes one task and not thousands.
+    pub fn new(node: &Handle) -> (Self, impl Future<Output = ()> + use<>) {
+        let (changed, changes) = watch::channel(());
+        let mut leaderships = node.leaderships();
+        let relay = async move {
+            while leaderships.changed().await.is_ok() {
+                changed.send_replace(());
+            }
+        };
+        let watchers = Self {
+            node: node.clone(),
+            places: Arc::new(Semaphore::new(node.config.limits.watchers)),
+            changes,
+        };
+        (watchers, relay)
+    }
+
+    pub fn join(&self) -> Result<Watcher, Status> {
+        let place = Arc::clone(&self.places).try_acquire_owned().map_err(|_| {
+            let limit = self.node.config.limits.watchers;
+            Status::resource_exhausted(format!("too many watchers (limits.watchers is {limit})"))
+        })?;
+        let mut changes = self.changes.clone();
+        changes.mark_changed();
+        Ok(Watcher {
+            node: self.node.clone(),
+            changes,
+            _place: place,
+        })
+    }
+}
+
+impl Watcher {
+    /// The snapshot at once, and then after each change of leader, until the node stops.
+    pub async fn next(&mut self) -> Result<Arc<Snapshot>, Status> {
+        let changed = self.changes.changed().await;
+        let snapshot = self.node.snapshot();
+        changed.map_err(|_| Status::unavailable(snapshot.why_no_leader()))?;
+        Ok(snapshot)
+    }
+
+    /// Streams `answer` whenever its `key` changes.
+    pub fn answers<T, K: PartialEq>(
+        self,
+        answer: fn(&Snapshot) -> T,
+        key: fn(&T) -> K,
+    ) -> impl Stream<Item = Result<T, Status>> {
+        stream::try_unfold((self, None), move |(mut watcher, last)| async move {
+            loop {
+                let answer = answer(&*watcher.next().await?);
+                let key = Some(key(&answer));
+                if key != last {
+                    return Ok(Some((answer, (watcher, key))));
+                }
+            }
+        })
+    }
+}

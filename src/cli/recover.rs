@@ -1,0 +1,68 @@
+//! `electd recover`: says what it risks, asks, and only then rewrites the state file.
+
+use std::io;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+
+use super::output;
+use super::settings::Settings;
+use crate::election::{Epoch, Membership};
+use crate::node::recover::Recovery;
+
+pub(super) const ABOUT: &str = "\
+Force the configured members on a stopped node, when a quorum is lost for good
+
+Use it only when too many voters are gone for `electd members set` to work. Stop every node
+that is left, pick the one with the freshest data, and list the new members in its
+configuration. Run this there, once, and start the nodes: the others take the new list from it.";
+
+const RISKS: &str = "\
+This overrides the election's safety rules:
+- If the lost voters are only cut off, or ever return with their disks and make a quorum of
+  the old list, there will be two leaders. Make sure that they are stopped, and wipe them.
+- Data that only the lost voters had is no longer waited for.";
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Recover {
+    /// Go ahead without asking
+    #[arg(long)]
+    yes: bool,
+    /// The greatest epoch that any app has seen; needed if this node has stored none
+    #[arg(long, value_name = "EPOCH", value_parser = clap::value_parser!(u64).range(..=Epoch::REPORTABLE.0))]
+    last_epoch: Option<u64>,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+impl Recover {
+    pub fn run(self) -> Result<ExitCode> {
+        let config = self.settings.load()?;
+        let recovery = Recovery::plan(&config, self.last_epoch.map(Epoch))?;
+        let (id, cluster, after) = (config.id, &config.cluster, &recovery.after);
+        let (old_voters, old_epoch) = match &recovery.before {
+            Some(old) => (voters(&old.membership), old.accepted_epoch.to_string()),
+            None => ("none".into(), "none".into()),
+        };
+        output::note(&format!(
+            "Node {id} of cluster {cluster:?}\n  voters: {old_voters} -> {}\n  epoch:  {old_epoch} -> {}\n{RISKS}",
+            voters(&after.membership),
+            after.accepted_epoch,
+        ));
+        if !self.yes {
+            output::note("Type yes to go ahead:");
+            let mut answer = String::new();
+            io::stdin().read_line(&mut answer)?;
+            let confirmed = answer.trim().eq_ignore_ascii_case("yes");
+            ensure!(confirmed, "not confirmed, so nothing was changed");
+        }
+        recovery.apply()?;
+        output::line("Done. Start this node, then the other members.")?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn voters(membership: &Membership) -> String {
+    let ids: Vec<String> = membership.voters().map(|id| id.to_string()).collect();
+    ids.join(", ")
+}

@@ -1,0 +1,128 @@
+//! The election's types as protobuf and back, where the API, the peers and the disk share them.
+
+use crate::config::members;
+use crate::election::{
+    Cause, Epoch, Membership, NodeId, Position, Roster, State, Version, Vote, Zxid,
+};
+use crate::proto;
+
+/// Converts both ways between two enums whose variants have the same names.
+macro_rules! same_variants {
+    ($name:ident: $($variant:ident),+) => {
+        impl From<crate::election::$name> for proto::$name {
+            fn from(value: crate::election::$name) -> Self {
+                match value {
+                    $(crate::election::$name::$variant => Self::$variant,)+
+                }
+            }
+        }
+
+        impl proto::$name {
+            pub(crate) fn known(self) -> Option<crate::election::$name> {
+                match self {
+                    Self::Unspecified => None,
+                    $(Self::$variant => Some(crate::election::$name::$variant),)+
+                }
+            }
+        }
+    };
+}
+
+same_variants!(State: Looking, Following, Leading, Observing);
+same_variants!(Impediment: Blank, DiskFailed, Stopping, Paused, AppUnhealthy, AppNotStopped);
+same_variants!(
+    Cause: Shutdown, Transfer, Pause, Removed, PositionFell, AppUnhealthy, AppLetGo, QuorumLost,
+    Superseded, DiskFailed, Disconnected, Silence
+);
+
+pub(crate) fn state(state: State) -> i32 {
+    proto::State::from(state).into()
+}
+
+pub(crate) fn cause(cause: Cause) -> i32 {
+    proto::Cause::from(cause).into()
+}
+
+impl From<Position> for proto::Position {
+    fn from(position: Position) -> Self {
+        Self {
+            epoch: Some(position.epoch.0),
+            zxid: Some(position.zxid.0),
+        }
+    }
+}
+
+impl From<proto::Position> for Position {
+    fn from(position: proto::Position) -> Self {
+        Self {
+            epoch: Epoch(position.epoch()),
+            zxid: Zxid(position.zxid()),
+        }
+    }
+}
+
+impl From<Vote> for proto::Vote {
+    fn from(vote: Vote) -> Self {
+        Self {
+            candidate_id: vote.candidate.0,
+            position: Some(vote.position.into()),
+            preferred: vote.preferred,
+            priority: vote.priority,
+        }
+    }
+}
+
+impl From<proto::Vote> for Vote {
+    fn from(vote: proto::Vote) -> Self {
+        Self {
+            position: vote.position.unwrap_or_default().into(),
+            preferred: vote.preferred,
+            priority: vote.priority,
+            candidate: NodeId(vote.candidate_id),
+        }
+    }
+}
+
+impl From<Version> for proto::MembershipVersion {
+    fn from(version: Version) -> Self {
+        Self {
+            epoch: Some(version.epoch.0),
+            counter: Some(version.counter),
+        }
+    }
+}
+
+impl From<proto::MembershipVersion> for Version {
+    fn from(version: proto::MembershipVersion) -> Self {
+        Self {
+            epoch: Epoch(version.epoch()),
+            counter: version.counter(),
+        }
+    }
+}
+
+impl From<&Membership> for proto::Membership {
+    fn from(membership: &Membership) -> Self {
+        let next = membership.next.as_ref();
+        Self {
+            version: Some(membership.version.into()),
+            members: members::from_roster(&membership.current),
+            next_members: next.map(members::from_roster).unwrap_or_default(),
+        }
+    }
+}
+
+impl proto::Membership {
+    /// `read` turns each list of members into a roster, checking it as far as its source needs.
+    pub(crate) fn to_membership<E>(
+        &self,
+        read: impl Fn(&[proto::Member]) -> Result<Roster, E>,
+    ) -> Result<Membership, E> {
+        let next = Some(&self.next_members[..]).filter(|next| !next.is_empty());
+        Ok(Membership {
+            version: self.version.unwrap_or_default().into(),
+            current: read(&self.members)?,
+            next: next.map(read).transpose()?,
+        })
+    }
+}

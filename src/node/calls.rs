@@ -1,0 +1,184 @@
+//! Requests that wait for an answer, from this node's election or from the leader's.
+
+use std::collections::BTreeMap;
+
+use tokio::sync::oneshot;
+use tonic::Status;
+
+use super::{Snapshot, refusal_status};
+use crate::config::members;
+use crate::election::{NodeId, Outcome, Refusal, Request, RequestId, State};
+use crate::peer::{Mesh, Parcel};
+use crate::proto::forwarded_call::Request as Asked;
+use crate::proto::{ForwardedCall, ForwardedReply};
+use crate::transport::Token;
+
+/// The leader does one thing at a time, so more would only crowd the link.
+const MAX_FORWARDED: usize = 16;
+
+/// Who waits for the answer to a call on the leader.
+pub(super) enum Caller {
+    Client(oneshot::Sender<ForwardedReply>),
+    Peer(NodeId, u64),
+}
+
+enum Waiter {
+    Local(oneshot::Sender<Result<Outcome, Refusal>>),
+    /// With the new voters, if the call is a change of members.
+    Call(Caller, Vec<NodeId>),
+}
+
+pub(super) struct Calls {
+    token: Token,
+    last_id: u64,
+    in_election: BTreeMap<u64, Waiter>,
+    forwarded: BTreeMap<(NodeId, u64), oneshot::Sender<ForwardedReply>>,
+}
+
+impl Calls {
+    pub fn new(token: Token) -> Self {
+        Self {
+            token,
+            last_id: 0,
+            in_election: BTreeMap::new(),
+            forwarded: BTreeMap::new(),
+        }
+    }
+
+    pub fn track(&mut self, reply: oneshot::Sender<Result<Outcome, Refusal>>) -> RequestId {
+        self.wait(Waiter::Local(reply))
+    }
+
+    fn wait(&mut self, waiter: Waiter) -> RequestId {
+        self.last_id += 1;
+        self.in_election.insert(self.last_id, waiter);
+        RequestId(self.last_id)
+    }
+
+    /// Passes a call on to the leader, refuses it, or returns it for this node's election.
+    pub fn route(
+        &mut self,
+        call: ForwardedCall,
+        caller: Caller,
+        snapshot: &Snapshot,
+        mesh: &Mesh,
+    ) -> Option<(RequestId, Request)> {
+        let refusal = match (snapshot.status.mandate, &caller) {
+            _ if snapshot.status.own.state == State::Leading => match self.read(call, snapshot) {
+                Ok(request) => {
+                    let voters = match &request {
+                        Request::Reconfigure(roster) => roster.voters.ids().collect(),
+                        _ => Vec::new(),
+                    };
+                    return Some((self.wait(Waiter::Call(caller, voters)), request));
+                }
+                Err(refusal) => refusal,
+            },
+            (_, Caller::Peer(..)) => refusal_status(Refusal::NotLeader),
+            (None, _) => Status::unavailable(snapshot.why_no_leader()),
+            _ if self.forwarded.len() >= MAX_FORWARDED => refusal_status(Refusal::Busy),
+            (Some(mandate), Caller::Client(_)) => {
+                self.last_id += 1;
+                let id = self.last_id;
+                mesh.send(mandate.leader, Parcel::Call(ForwardedCall { id, ..call }));
+                if let Caller::Client(reply) = caller {
+                    self.forwarded.insert((mandate.leader, id), reply);
+                }
+                return None;
+            }
+        };
+        caller.answer(failure(&refusal), mesh);
+        None
+    }
+
+    /// The leader checks the token itself: a node with a laxer setting must be no way around it.
+    fn read(&self, call: ForwardedCall, snapshot: &Snapshot) -> Result<Request, Status> {
+        self.token.check(&call.authorization)?;
+        match call.request {
+            Some(Asked::Transfer(transfer)) => {
+                Ok(Request::Transfer(transfer.target_id.map(NodeId)))
+            }
+            Some(Asked::Reconfigure(change)) => {
+                let roster = members::to_roster(&change.members, &snapshot.config.limits);
+                let invalid = |mistakes: Vec<String>| Status::invalid_argument(mistakes.join("; "));
+                roster.map(Request::Reconfigure).map_err(invalid)
+            }
+            None => Err(Status::unimplemented("the leader runs an older release")),
+        }
+    }
+
+    pub fn answered_by_election(
+        &mut self,
+        id: RequestId,
+        answer: Result<Outcome, Refusal>,
+        snapshot: &Snapshot,
+        mesh: &Mesh,
+    ) {
+        match self.in_election.remove(&id.0) {
+            Some(Waiter::Local(reply)) => drop(reply.send(answer)),
+            Some(Waiter::Call(caller, voters)) => {
+                caller.answer(to_reply(answer, &voters, snapshot), mesh);
+            }
+            None => {}
+        }
+    }
+
+    pub fn answered_by_leader(&mut self, leader: NodeId, reply: ForwardedReply) {
+        if let Some(caller) = self.forwarded.remove(&(leader, reply.id)) {
+            let _ = caller.send(reply);
+        }
+    }
+
+    /// Fails the calls whose answer was to come on a stream that is gone.
+    pub fn link_ended(&mut self, peer: NodeId) {
+        let lost =
+            Status::unavailable("the link to the leader was lost; the call may yet take effect");
+        for (_, caller) in self.forwarded.extract_if(.., |(to, _), _| *to == peer) {
+            let _ = caller.send(failure(&lost));
+        }
+        // The peer may have restarted, and would take a late answer for that of a new call.
+        (self.in_election)
+            .retain(|_, w| !matches!(w, Waiter::Call(Caller::Peer(p, _), _) if *p == peer));
+    }
+}
+
+impl Caller {
+    fn answer(self, reply: ForwardedReply, mesh: &Mesh) {
+        match self {
+            Self::Client(caller) => drop(caller.send(reply)),
+            Self::Peer(peer, id) => mesh.send(peer, Parcel::Reply(ForwardedReply { id, ..reply })),
+        }
+    }
+}
+
+fn to_reply(
+    answer: Result<Outcome, Refusal>,
+    voters: &[NodeId],
+    snapshot: &Snapshot,
+) -> ForwardedReply {
+    let leads = |successor: NodeId, least_epoch: u64| ForwardedReply {
+        successor_id: successor.0,
+        least_epoch,
+        ..ForwardedReply::default()
+    };
+    match answer {
+        Ok(Outcome::Released { epoch, successor }) => leads(successor, epoch.next().0),
+        Ok(_) => leads(snapshot.config.id, 0),
+        Err(refusal @ Refusal::NoNewQuorum) => {
+            let mut reply = failure(&refusal_status(refusal));
+            for id in voters.iter().filter(|id| snapshot.heard(**id).is_none()) {
+                reply.error += &format!("; node {id}: {}", snapshot.link_failure(*id));
+            }
+            reply
+        }
+        Err(refusal) => failure(&refusal_status(refusal)),
+    }
+}
+
+fn failure(status: &Status) -> ForwardedReply {
+    ForwardedReply {
+        code: status.code().into(),
+        error: status.message().to_owned(),
+        ..ForwardedReply::default()
+    }
+}

@@ -1,0 +1,260 @@
+//! The one task that owns the election: it feeds it, publishes it, and carries out its effects.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::calls::{Caller, Calls};
+use super::handle::Command;
+use super::{Handle, Snapshot, advice, narrate, words};
+use crate::clock;
+use crate::config::Config;
+use crate::election::{
+    AppSettings, Effect, Election, Epoch, Event, Input, NodeId, Record, Settings, Time,
+};
+use crate::peer::{LinkEvent, Mesh, Parcel};
+use crate::proto::ForwardedCall;
+use crate::store::Writer;
+use crate::transport::Token;
+use crate::warnings::Warnings;
+
+const COMMAND_QUEUE: usize = 64;
+/// How long a node that stops waits for its last write, which it can do without.
+const LAST_WRITE: Duration = Duration::from_millis(500);
+
+pub(super) struct Driver {
+    election: Election,
+    mesh: Mesh,
+    writer: Writer,
+    calls: Calls,
+    commands: mpsc::Receiver<Command>,
+    warnings: Warnings,
+    snapshot: Arc<Snapshot>,
+    snapshots: watch::Sender<Arc<Snapshot>>,
+    leaderships: watch::Sender<Option<(NodeId, Epoch)>>,
+    /// The record to store last, once the election has stopped.
+    stopped: Option<Record>,
+}
+
+impl Driver {
+    pub fn new(
+        config: Arc<Config>,
+        stored: Record,
+        mesh: Mesh,
+        writer: Writer,
+        token: Token,
+        warnings: Warnings,
+    ) -> (Self, Handle) {
+        let now = clock::now();
+        let election = Election::new(settings(&config), stored, now);
+        let snapshot = Arc::new(Snapshot {
+            config: Arc::clone(&config),
+            status: election.status(),
+            directory: mesh.directory(),
+            ready_from: now + config.ready_wait,
+        });
+        let (sender, commands) = mpsc::channel(COMMAND_QUEUE);
+        let mut driver = Self {
+            election,
+            mesh,
+            writer,
+            calls: Calls::new(token),
+            commands,
+            warnings: warnings.clone(),
+            snapshots: watch::Sender::new(Arc::clone(&snapshot)),
+            snapshot,
+            leaderships: watch::Sender::new(None),
+            stopped: None,
+        };
+        driver.check_membership(now);
+        let handle = Handle {
+            config,
+            warnings,
+            commands: sender,
+            snapshots: driver.snapshots.subscribe(),
+            leaderships: driver.leaderships.subscribe(),
+        };
+        (driver, handle)
+    }
+
+    pub async fn run(mut self, stop: CancellationToken) {
+        let mut stop = pin!(futures_util::FutureExt::fuse(stop.cancelled()));
+        let mut timer = pin!(sleep(Duration::ZERO));
+        let mut timer_at = Time::default();
+        self.step(clock::now(), Input::Tick);
+        while self.stopped.is_none() {
+            let deadline = self.election.next_deadline();
+            if deadline != timer_at || timer.is_elapsed() {
+                timer_at = deadline;
+                (timer.as_mut()).reset(Instant::now() + deadline.since(clock::now()));
+            }
+            // Clients come last, and the runtime's budget makes this task yield to the sockets.
+            tokio::select! {
+                biased;
+                () = &mut stop => self.step(clock::now(), Input::Shutdown),
+                written = self.writer.finished() => self.on_written(written),
+                Some(event) = self.mesh.next_event() => self.on_link(event),
+                () = &mut timer => self.step(clock::now(), Input::Tick),
+                Some(command) = self.commands.recv() => self.on_command(command),
+            }
+        }
+        self.finish().await;
+    }
+
+    async fn finish(self) {
+        // Watchers and callers learn at once that the node has stopped.
+        drop((self.leaderships, self.commands, self.calls));
+        // The links go first, so that the last write does not compete with the successor's.
+        self.mesh.drain().await;
+        if let Some(record) = self.stopped {
+            self.writer.start(record);
+        }
+        let _ = timeout(LAST_WRITE, self.writer.close()).await;
+        tracing::info!("stopped");
+    }
+
+    fn on_written(&mut self, result: anyhow::Result<()>) {
+        let fault = result.err().map(|error| format!("{error:#}"));
+        let input = fault
+            .as_ref()
+            .map_or(Input::Written, |_| Input::WriteFailed);
+        self.warnings.set("data_dir", fault);
+        self.step(clock::now(), input);
+    }
+
+    fn on_command(&mut self, command: Command) {
+        match command {
+            Command::Request(request, reply) => {
+                let id = self.calls.track(reply);
+                self.step(clock::now(), Input::Request(id, request));
+            }
+            Command::Call(call, reply) => self.on_call(call, Caller::Client(reply)),
+        }
+    }
+
+    fn on_call(&mut self, call: ForwardedCall, caller: Caller) {
+        if let Some((id, request)) = self.calls.route(call, caller, &self.snapshot, &self.mesh) {
+            self.step(clock::now(), Input::Request(id, request));
+        }
+    }
+
+    fn on_link(&mut self, event: LinkEvent) {
+        let now = clock::now();
+        match event {
+            LinkEvent::Opened(link) => {
+                // Whatever is due now concerns the old stream, and must not touch the new one.
+                self.step(now, Input::Tick);
+                let peer = link.id.peer;
+                if self.mesh.adopt(*link, &self.snapshot.status, now) {
+                    self.calls.link_ended(peer);
+                    self.step(now, Input::Connected(peer));
+                }
+            }
+            LinkEvent::Received(link, Parcel::Envelope(envelope)) => {
+                self.step(now, Input::Received(link.peer, envelope));
+            }
+            LinkEvent::Received(link, Parcel::Call(call)) => {
+                let caller = Caller::Peer(link.peer, call.id);
+                self.on_call(call, caller);
+            }
+            LinkEvent::Received(link, Parcel::Reply(reply)) => {
+                self.calls.answered_by_leader(link.peer, reply);
+            }
+            LinkEvent::Closed(link, why) => {
+                self.close(link.peer, why);
+                self.step(now, Input::Disconnected(link.peer));
+            }
+            LinkEvent::DialFailed(peer, why) => {
+                (self.mesh).note_failure(peer, why, &self.snapshot.status.membership);
+                self.step(now, Input::DialFailed(peer));
+            }
+        }
+    }
+
+    fn step(&mut self, now: Time, input: Input) {
+        let effects = self.election.handle(now, input);
+        // A leader must stop saying that it leads before its release can leave.
+        let before = self.publish(now);
+        for effect in effects {
+            self.carry_out(effect);
+        }
+        narrate::change(&before, &self.snapshot);
+        self.mesh.tend(&self.snapshot.status, now);
+        if !Arc::ptr_eq(&before.status.membership, &self.snapshot.status.membership) {
+            self.check_membership(now);
+        }
+    }
+
+    /// Returns the snapshot that it replaces.
+    fn publish(&mut self, now: Time) -> Arc<Snapshot> {
+        let mut snapshot = Snapshot {
+            config: Arc::clone(&self.snapshot.config),
+            status: self.election.status(),
+            directory: self.mesh.directory(),
+            ready_from: self.snapshot.ready_from,
+        };
+        if now < snapshot.ready_from
+            && snapshot.mandate().is_some()
+            && snapshot.reaches_all_voters()
+        {
+            snapshot.ready_from = now;
+        }
+        let leadership = (snapshot.status.mandate).map(|mandate| (mandate.leader, mandate.epoch));
+        self.snapshot = Arc::new(snapshot);
+        let before = self.snapshots.send_replace(Arc::clone(&self.snapshot));
+        (self.leaderships)
+            .send_if_modified(|last| std::mem::replace(last, leadership) != leadership);
+        before
+    }
+
+    fn carry_out(&mut self, effect: Effect) {
+        match effect {
+            Effect::OpenLinks => self.mesh.open(),
+            Effect::Send(peer, envelope) => self.mesh.send(peer, Parcel::Envelope(envelope)),
+            Effect::Close(peer, why) => self.close(peer, words::say_severance(why).into()),
+            Effect::Write(record) => self.writer.start(record),
+            Effect::Reply(id, answer) => {
+                (self.calls).answered_by_election(id, answer, &self.snapshot, &self.mesh);
+            }
+            Effect::Probe => {}
+            Effect::Report(event) => {
+                if let Event::Link { peer, live: true } = event {
+                    self.mesh.note_live(peer);
+                }
+                narrate::event(event);
+            }
+            Effect::Stopped(record) => self.stopped = Some(record),
+        }
+    }
+
+    fn close(&mut self, peer: NodeId, why: String) {
+        self.mesh.close(peer, why, &self.snapshot.status.membership);
+        self.calls.link_ended(peer);
+    }
+
+    fn check_membership(&mut self, now: Time) {
+        let membership = Arc::clone(&self.snapshot.status.membership);
+        let outdated = advice::outdated_members(&self.snapshot.config, &membership);
+        self.warnings.set("members", outdated);
+        for (peer, why) in self.mesh.impostors(&membership) {
+            self.close(peer, why);
+            self.step(now, Input::Disconnected(peer));
+        }
+    }
+}
+
+fn settings(config: &Config) -> Settings {
+    Settings {
+        id: config.id,
+        lease: config.lease,
+        priority: config.priority,
+        max_lag: config.max_lag,
+        bootstrap: config.bootstrap,
+        roster: config.roster.clone(),
+        app: AppSettings::default(),
+    }
+}

@@ -1,0 +1,65 @@
+//! How the rest of the program reads the election and asks things of it.
+
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, oneshot, watch};
+use tonic::Status;
+
+use super::Snapshot;
+use crate::config::Config;
+use crate::election::{Epoch, NodeId, Outcome, Refusal, Request};
+use crate::proto::{ForwardedCall, ForwardedReply};
+use crate::warnings::Warnings;
+
+pub(super) enum Command {
+    /// For this node's own election.
+    Request(Request, oneshot::Sender<Result<Outcome, Refusal>>),
+    /// For the leader, wherever it is.
+    Call(ForwardedCall, oneshot::Sender<ForwardedReply>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Handle {
+    pub config: Arc<Config>,
+    pub warnings: Warnings,
+    pub(super) commands: mpsc::Sender<Command>,
+    pub(super) snapshots: watch::Receiver<Arc<Snapshot>>,
+    pub(super) leaderships: watch::Receiver<Option<(NodeId, Epoch)>>,
+}
+
+impl Handle {
+    /// Never waits on the election.
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        Arc::clone(&self.snapshots.borrow())
+    }
+
+    /// Wakes when the leader or its epoch changes, and closes when the node stops. The election's
+    /// thread wakes each receiver itself, so these are not for handing out to clients.
+    pub fn leaderships(&self) -> watch::Receiver<Option<(NodeId, Epoch)>> {
+        self.leaderships.clone()
+    }
+
+    pub async fn request(&self, request: Request) -> Result<Result<Outcome, Refusal>, Status> {
+        self.ask(|reply| Command::Request(request, reply)).await
+    }
+
+    pub async fn call_leader(&self, call: ForwardedCall) -> Result<ForwardedReply, Status> {
+        let reply = self.ask(|reply| Command::Call(call, reply)).await?;
+        match tonic::Code::from(reply.code) {
+            tonic::Code::Ok => Ok(reply),
+            code => Err(Status::new(code, reply.error)),
+        }
+    }
+
+    async fn ask<T>(
+        &self,
+        command: impl FnOnce(oneshot::Sender<T>) -> Command,
+    ) -> Result<T, Status> {
+        let (reply, replied) = oneshot::channel();
+        // A failure drops `reply`, and shows below.
+        let _ = self.commands.send(command(reply)).await;
+        replied
+            .await
+            .map_err(|_| Status::unavailable(super::explain::STOPPING))
+    }
+}

@@ -1,0 +1,161 @@
+//! One running node.
+//!
+//! The election and its peer streams have a thread of their own, so that no number of clients
+//! can starve them. Clients are served on the caller's runtime, from a published snapshot.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::thread;
+
+use anyhow::Context;
+use tokio::runtime::Builder;
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::config::{Config, TlsFiles};
+use crate::peer::Mesh;
+use crate::store::{Store, Writer};
+use crate::transport::tls::Identity;
+use crate::transport::{Listener, Port, Reloader, Token};
+use crate::warnings::Warnings;
+use crate::{api, proto};
+
+mod advice;
+mod calls;
+mod driver;
+mod explain;
+mod handle;
+mod narrate;
+pub(crate) mod recover;
+mod snapshot;
+mod words;
+
+use driver::Driver;
+pub(crate) use handle::Handle;
+pub(crate) use snapshot::Snapshot;
+pub(crate) use words::{refusal_status, say_cause, say_impediment};
+
+/// Why a node could not start.
+#[derive(Debug, thiserror::Error)]
+#[error("{0:#}")]
+pub struct StartError(anyhow::Error);
+
+/// A whole node inside this program. Dropping it hands over and stops it, without waiting.
+///
+/// ```no_run
+/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+/// let node = electd::Node::start(electd::Config::load("electd.toml")?)?;
+/// println!("{:?} leads", node.leader());
+/// node.shutdown().await;
+/// # Ok(())
+/// # }
+/// ```
+pub struct Node {
+    handle: Handle,
+    admin_address: SocketAddr,
+    stop: CancellationToken,
+    tasks: TaskTracker,
+}
+
+impl Node {
+    /// Opens the data directory and the ports, and joins the election.
+    ///
+    /// # Panics
+    /// Outside a tokio runtime, which is where the admin and HTTP ports are served.
+    pub fn start(config: Config) -> Result<Self, StartError> {
+        Self::assemble(Arc::new(config)).map_err(StartError)
+    }
+
+    fn assemble(config: Arc<Config>) -> anyhow::Result<Self> {
+        let (store, stored) = Store::open(&config)?;
+        let warnings = Warnings::default();
+        let mut reloader = Reloader::new(warnings.clone());
+        let token = Token::load(config.token_file.as_deref(), &mut reloader)?;
+        let mut load = |setting, files: &Option<TlsFiles>| {
+            let load = |files| Identity::load(setting, files, &mut reloader);
+            files.as_ref().map(load).transpose()
+        };
+        let peer_tls = load("tls.peer", &config.tls.peer)?;
+        let admin_tls = load("tls.admin", &config.tls.admin)?;
+        let http_tls = load("tls.http", &config.tls.http)?;
+        let admin = Listener::bind(Port::Admin, &config.listen.admin, admin_tls)?;
+        let peer = Listener::bind(Port::Peer, &config.listen.peer, peer_tls.clone())?;
+        let http = Listener::bind(Port::Http, &config.listen.http, http_tls)?;
+        tracing::info!(
+            admin = %admin.address, peer = %peer.address, http = %http.address,
+            "node {} of cluster {:?} is starting", config.id, config.cluster
+        );
+        advice::warn_of_exposure(&config, admin.address, peer.address);
+
+        let (stop, tasks) = (CancellationToken::new(), TaskTracker::new());
+        let mesh = Mesh::new(Arc::clone(&config), peer, peer_tls);
+        let writer = Writer::spawn(store)?;
+        let (driver, handle) = Driver::new(config, stored, mesh, writer, token.clone(), warnings);
+        let reloading = reloader.spawn()?;
+        let ended = spawn_election(driver, stop.clone()).context("cannot start the election")?;
+
+        let admin_address = admin.address;
+        let stop_serving = CancellationToken::new();
+        tasks.spawn(api::serve(
+            handle.clone(),
+            token,
+            admin,
+            http,
+            stop_serving.clone(),
+        )?);
+        tasks.spawn(async move {
+            let _ = ended.await;
+            stop_serving.cancel();
+            drop(reloading);
+        });
+        tasks.close();
+        Ok(Self {
+            handle,
+            admin_address,
+            stop,
+            tasks,
+        })
+    }
+
+    /// Who leads at this instant, as far as this node knows.
+    pub fn leader(&self) -> Option<proto::Leader> {
+        self.handle.snapshot().leader()
+    }
+
+    /// Where the gRPC API listens, which tells the port when `listen.admin` asks for port 0.
+    pub fn admin_address(&self) -> SocketAddr {
+        self.admin_address
+    }
+
+    /// Hands over if this node leads, and waits until it has stopped.
+    pub async fn shutdown(self) {
+        self.stop.cancel();
+        self.tasks.wait().await;
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        self.stop.cancel();
+    }
+}
+
+/// The result completes once the election has ended and let go of its port and directory.
+fn spawn_election(
+    driver: Driver,
+    stop: CancellationToken,
+) -> std::io::Result<oneshot::Receiver<()>> {
+    let runtime = Builder::new_current_thread().enable_all().build()?;
+    let (ended, has_ended) = oneshot::channel();
+    let elect = move || {
+        runtime.block_on(driver.run(stop));
+        // A name lookup that hangs must not hold up the exit.
+        runtime.shutdown_background();
+        drop(ended);
+    };
+    thread::Builder::new()
+        .name("election".into())
+        .spawn(elect)?;
+    Ok(has_ended)
+}

@@ -1,0 +1,72 @@
+//! What the election last published. Whatever depends on a lease is checked against the clock.
+
+use std::sync::Arc;
+
+use crate::clock;
+use crate::config::Config;
+use crate::election::{Mandate, NodeId, Notification, Status, Time};
+use crate::peer::Directory;
+use crate::proto;
+
+pub(crate) struct Snapshot {
+    pub config: Arc<Config>,
+    pub status: Status,
+    pub directory: Arc<Directory>,
+    /// When the node stops waiting for links to all voters; in the past once it has had them.
+    pub(super) ready_from: Time,
+}
+
+impl Snapshot {
+    /// The leadership that holds at this instant.
+    pub fn mandate(&self) -> Option<Mandate> {
+        (self.status.mandate).filter(|mandate| clock::now() < mandate.until)
+    }
+
+    pub fn leader(&self) -> Option<proto::Leader> {
+        let mandate = self.mandate()?;
+        let (name, address) = if mandate.leader == self.config.id {
+            (&self.config.name, &self.config.advertise)
+        } else {
+            let entry = self.directory.get(mandate.leader)?;
+            (&entry.name, &entry.advertise)
+        };
+        Some(proto::Leader {
+            id: mandate.leader.0,
+            name: name.clone(),
+            address: address.clone(),
+            epoch: mandate.epoch.0,
+        })
+    }
+
+    pub fn is_self(&self, leader: &proto::Leader) -> bool {
+        leader.id == self.config.id.0
+    }
+
+    /// Ready nodes know the leader. One that has just started also waits, within `ready_wait`,
+    /// for links to all voters, so that a rolling update never leaves two that cannot meet.
+    pub fn readiness(&self) -> Result<(), String> {
+        if self.mandate().is_none() {
+            Err(self.why_no_leader())
+        } else if clock::now() < self.ready_from {
+            Err(format!(
+                "waiting for links to all voters: {}",
+                self.reachability()
+            ))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// What this node says of itself, or what a peer on a live link does.
+    pub fn heard(&self, id: NodeId) -> Option<&Notification> {
+        if id == self.config.id {
+            return Some(&self.status.own);
+        }
+        let peer = self.status.peers.iter().find(|peer| peer.id == id)?;
+        peer.latest.as_deref().filter(|_| peer.live)
+    }
+
+    pub fn reaches_all_voters(&self) -> bool {
+        (self.status.membership.voters()).all(|id| self.heard(id).is_some())
+    }
+}

@@ -1,0 +1,76 @@
+//! The election's enums, as an operator reads them.
+
+use tonic::Status;
+
+use crate::election::{Cause, Impediment, Refusal, Severance};
+
+pub(crate) fn say_impediment(impediment: Impediment) -> &'static str {
+    match impediment {
+        Impediment::Blank => "blank (new, or has lost its disk)",
+        Impediment::DiskFailed => "its disk fails or stalls",
+        Impediment::Stopping => "shutting down",
+        Impediment::Paused => "paused",
+        Impediment::AppUnhealthy => "its app is unhealthy or not attached",
+        Impediment::AppNotStopped => "its app has not stopped leading",
+    }
+}
+
+pub(crate) fn say_cause(cause: Cause) -> &'static str {
+    match cause {
+        Cause::Shutdown => "it shut down",
+        Cause::Transfer => "it was asked to transfer",
+        Cause::Pause => "it was paused",
+        Cause::Removed => "it was removed from the voters",
+        Cause::PositionFell => "its position fell",
+        Cause::AppUnhealthy => "its app became unhealthy",
+        Cause::AppLetGo => "its app let go",
+        Cause::QuorumLost => "no quorum answered it",
+        Cause::Superseded => "it was superseded",
+        Cause::DiskFailed => "its disk failed",
+        Cause::Disconnected => "the connection to it closed",
+        Cause::Silence => "its heartbeats stopped",
+    }
+}
+
+pub(super) fn say_severance(severance: Severance) -> &'static str {
+    match severance {
+        Severance::Silent => "no answer",
+        Severance::OtherVoters => {
+            "it was founded with other voters, so it is another cluster. Wipe one side and add it \
+             with `electd members set`"
+        }
+    }
+}
+
+pub(crate) fn refusal_status(refusal: Refusal) -> Status {
+    let unfit = |why: String| Status::failed_precondition(why);
+    match refusal {
+        Refusal::EpochOutOfRange => Status::out_of_range(
+            "position.epoch is above both 2^48 and the epoch that this node has accepted",
+        ),
+        Refusal::NotStored => Status::unavailable(
+            "the change is in effect, but not stored: this node's disk fails or stalls",
+        ),
+        Refusal::NotLeader => Status::unavailable("the leader has just changed; try again"),
+        Refusal::Busy => Status::aborted("a handover or a change of members is under way"),
+        Refusal::NoSuccessor => unfit("no other voter is reachable and able to lead".into()),
+        Refusal::CannotLead(id) => unfit(format!("node {id} is not a voter with weight")),
+        Refusal::Unreachable(id) => unfit(format!("the leader cannot reach node {id}")),
+        Refusal::Impeded(id, why) => {
+            unfit(format!("node {id} cannot lead: {}", say_impediment(why)))
+        }
+        Refusal::Behind {
+            target,
+            reached,
+            goal,
+        } => unfit(format!(
+            "node {target} is behind the leader (position {reached} < {goal})"
+        )),
+        Refusal::NoNewQuorum => {
+            unfit("no quorum of the new voters follows the leader, so nothing was changed".into())
+        }
+        Refusal::Interrupted => Status::unavailable(
+            "the leadership ended first. The next leader finishes a change that had begun",
+        ),
+    }
+}

@@ -1,0 +1,54 @@
+//! The callee's side of `Peer/Exchange`.
+
+use std::sync::Arc;
+
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
+use tonic::service::Routes;
+use tonic::{Request, Response, Status, Streaming};
+
+use super::outbox::Outbox;
+use super::{Link, Local};
+use crate::election::NodeId;
+use crate::proto::peer_server::{Peer, PeerServer};
+use crate::proto::{ExchangeRequest, ExchangeResponse};
+use crate::transport::Connection;
+
+struct PeerService(Arc<Local>);
+
+pub(super) fn router(local: Arc<Local>) -> axum::Router {
+    let message_bytes = local.config.limits.message_bytes;
+    let service = PeerServer::new(PeerService(local)).max_decoding_message_size(message_bytes);
+    Routes::new(service).prepare().into_axum_router()
+}
+
+#[tonic::async_trait]
+impl Peer for PeerService {
+    type ExchangeStream = BoxStream<'static, tonic::Result<ExchangeResponse>>;
+
+    async fn exchange(
+        &self,
+        request: Request<Streaming<ExchangeRequest>>,
+    ) -> tonic::Result<Response<Self::ExchangeStream>> {
+        let local = Arc::clone(&self.0);
+        let connection = request.extensions().get::<Arc<Connection>>().cloned();
+        let connection = connection.ok_or_else(|| Status::internal("not on the peer port"))?;
+        let mut frames = request.into_inner().map_ok(|request| request.frame);
+        let first = frames.try_next().await?.flatten();
+        let greeting = (local.check_greeting(first)).map_err(Status::failed_precondition)?;
+
+        let (peer, outbox) = (NodeId(greeting.id), Outbox::default());
+        let replies = stream::iter([Ok(local.greet(peer))]).chain(outbox.frames());
+        let link = Link::new(greeting, connection.certificate().cloned(), peer, outbox);
+        self.0.readers.spawn(async move {
+            // A greeting may have waited in the backlog long after its sender gave up. Only the
+            // next message shows that the stream is wanted, and may replace one that works.
+            if let Some(second @ Ok(_)) = frames.next().await {
+                connection.prove();
+                link.read(local, stream::iter([second]).chain(frames)).await;
+            }
+        });
+        let replies = replies.map_ok(|frame| ExchangeResponse { frame: Some(frame) });
+        Ok(Response::new(replies.boxed()))
+    }
+}

@@ -1,0 +1,152 @@
+//! The caller's side of `Peer/Exchange`: tries one peer until it answers.
+
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use futures_util::{StreamExt, TryStreamExt, future, stream};
+use hyper::client::conn::http2;
+use hyper_util::rt::TokioIo;
+use rustls::pki_types::{CertificateDer, ServerName};
+use tokio::net::{TcpStream, lookup_host};
+use tokio::time::{Instant, sleep_until, timeout};
+use tokio_rustls::{TlsConnector, client::TlsStream};
+use tokio_util::either::Either;
+use tokio_util::sync::CancellationToken;
+
+use super::outbox::Outbox;
+use super::{Link, LinkEvent, Local};
+use crate::config::members::split_address;
+use crate::election::{NodeId, Timing};
+use crate::proto::ExchangeRequest;
+use crate::proto::peer_client::PeerClient;
+use crate::transport::describe;
+
+/// Under a very short lease, a TLS handshake on a busy machine still gets this long.
+const MIN_PATIENCE: Duration = Duration::from_millis(250);
+const MAX_GAP: Duration = Duration::from_secs(1);
+const NO_ANSWER: &str = "no answer";
+
+type Socket = Either<TcpStream, TlsStream<TcpStream>>;
+
+pub(super) struct Dial {
+    pub local: Arc<Local>,
+    pub peer: NodeId,
+    pub address: String,
+}
+
+/// The least time between two attempts on one peer.
+pub(super) fn gap(lease: Duration) -> Duration {
+    MAX_GAP.min(lease / 4)
+}
+
+impl Dial {
+    pub async fn until_linked(self, mut start: Instant) {
+        loop {
+            sleep_until(start).await;
+            start = Instant::now() + gap(self.local.config.lease);
+            match self.attempt().await {
+                Ok(()) => return,
+                Err(error) => self.report(describe(&*error)).await,
+            }
+        }
+    }
+
+    async fn attempt(&self) -> Result<()> {
+        // A lookup cannot be cancelled, so it is waited out: there is never more than one.
+        let lookup = lookup_host(&self.address);
+        let found = (self.reporting_delay(lookup, "the name lookup hangs")).await?;
+        let found: Vec<SocketAddr> = found.collect();
+        let patience = MIN_PATIENCE.max(self.local.config.lease);
+        let exchange = timeout(patience, self.exchange(&found));
+        let linked = self.reporting_delay(exchange, NO_ANSWER).await;
+        linked.map_err(|_| anyhow!(NO_ANSWER))?
+    }
+
+    /// Counts a slow step as a failure, so that nobody waits for it, but lets it go on.
+    async fn reporting_delay<T>(&self, step: impl Future<Output = T>, why: &str) -> T {
+        let mut step = pin!(step);
+        if let Ok(done) = timeout(Timing::new(self.local.config.lease).timeout, &mut step).await {
+            return done;
+        }
+        self.report(why.to_owned()).await;
+        step.await
+    }
+
+    async fn report(&self, why: String) {
+        let failure = LinkEvent::DialFailed(self.peer, why);
+        self.local.report(failure).await;
+    }
+
+    async fn connect(
+        &self,
+        to: &[SocketAddr],
+    ) -> Result<(Socket, Option<CertificateDer<'static>>)> {
+        let stream = TcpStream::connect(to).await?;
+        stream.set_nodelay(true)?;
+        let Some(tls) = &self.local.tls else {
+            return Ok((Either::Left(stream), None));
+        };
+        let (host, _) = split_address(&self.address).map_err(anyhow::Error::msg)?;
+        let connector = TlsConnector::from(Arc::clone(&tls.get().client));
+        let name = ServerName::try_from(host.to_owned())?;
+        let stream = connector.connect(name, stream).await?;
+        let certificate = stream
+            .get_ref()
+            .1
+            .peer_certificates()
+            .and_then(<[_]>::first);
+        let certificate = certificate.context("it showed no certificate")?.clone();
+        Ok((Either::Right(stream), Some(certificate)))
+    }
+
+    async fn exchange(&self, to: &[SocketAddr]) -> Result<()> {
+        let local = Arc::clone(&self.local);
+        let (socket, certificate) = self.connect(to).await?;
+        let tasks = Cancellable(CancellationToken::new());
+        let hang_up = tasks.0.clone().drop_guard();
+        let (mut sender, connection) =
+            http2::handshake(tasks.clone(), TokioIo::new(socket)).await?;
+        hyper::rt::Executor::execute(&tasks, connection);
+
+        let outbox = Outbox::default();
+        let queued = outbox
+            .frames()
+            .filter_map(|frame| future::ready(frame.ok()));
+        let requests = stream::iter([local.greet(self.peer)]).chain(queued);
+        let requests = requests.map(|frame| ExchangeRequest { frame: Some(frame) });
+        let service = tower::service_fn(move |request| sender.send_request(request));
+        let scheme = certificate.as_ref().map_or("http", |_| "https");
+        let origin = format!("{scheme}://{}", self.address).parse()?;
+        let mut client = PeerClient::with_origin(service, origin)
+            .max_decoding_message_size(local.config.limits.message_bytes);
+        let responses = client.exchange(requests).await?.into_inner();
+
+        let mut frames = responses.map_ok(|response| response.frame);
+        let first = frames.try_next().await?.flatten();
+        let greeting = local.check_greeting(first).map_err(anyhow::Error::msg)?;
+        let answered = greeting.id;
+        ensure!(
+            answered == self.peer.0,
+            "wrong id: node {answered} answered"
+        );
+        let link = Link::new(greeting, certificate, local.config.id, outbox);
+        self.local.readers.spawn(async move {
+            link.read(local, frames).await;
+            drop((client, hang_up));
+        });
+        Ok(())
+    }
+}
+
+/// Runs hyper's tasks for one connection, so that hanging up never waits on a frozen socket.
+#[derive(Clone)]
+struct Cancellable(CancellationToken);
+
+impl<F: Future<Output: Send> + Send + 'static> hyper::rt::Executor<F> for Cancellable {
+    fn execute(&self, task: F) {
+        tokio::spawn(self.0.clone().run_until_cancelled_owned(task));
+    }
+}

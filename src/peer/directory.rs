@@ -1,0 +1,61 @@
+//! What the links have shown about each peer, beyond what the election knows.
+
+use std::collections::BTreeMap;
+
+use crate::config::Config;
+use crate::election::{Membership, NodeId};
+use crate::proto::Greeting;
+
+/// How many different failures of one peer are logged before its link is live again.
+const LOGGED_FAILURES: usize = 8;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Directory(BTreeMap<NodeId, Entry>);
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Entry {
+    pub name: String,
+    pub advertise: String,
+    /// Why the last dial or stream failed, until the link is live again.
+    pub failure: Option<String>,
+    logged: Vec<String>,
+}
+
+impl Directory {
+    pub fn get(&self, peer: NodeId) -> Option<&Entry> {
+        self.0.get(&peer)
+    }
+
+    /// Where to reach a member. An address in the file overrides the stored one.
+    pub fn address<'a>(config: &'a Config, members: &'a Membership, id: NodeId) -> Option<&'a str> {
+        let mut rosters = std::iter::once(&config.roster).chain(members.rosters().rev());
+        rosters.find_map(|roster| roster.addresses.get(&id).map(String::as_str))
+    }
+
+    pub(super) fn greeted(&mut self, greeting: &Greeting) {
+        let entry = self.0.entry(NodeId(greeting.id)).or_default();
+        entry.name.clone_from(&greeting.name);
+        entry.advertise.clone_from(&greeting.advertise);
+    }
+
+    /// Logs each kind of failure once, so that a dead peer does not flood the log.
+    pub(super) fn failed(&mut self, peer: NodeId, why: String) {
+        let entry = self.0.entry(peer).or_default();
+        if !entry.logged.contains(&why) && entry.logged.len() < LOGGED_FAILURES {
+            tracing::warn!(peer = peer.0, "no link to node {peer}: {why}");
+            entry.logged.push(why.clone());
+        }
+        entry.failure = Some(why);
+    }
+
+    pub(super) fn recovered(&mut self, peer: NodeId) {
+        if let Some(entry) = self.0.get_mut(&peer) {
+            entry.failure = None;
+            entry.logged.clear();
+        }
+    }
+
+    pub(super) fn forget(&mut self, peer: NodeId) {
+        self.0.remove(&peer);
+    }
+}

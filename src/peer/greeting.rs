@@ -1,0 +1,65 @@
+//! The first message on a stream, and the checks that it must pass.
+
+use std::ops::RangeInclusive;
+
+use super::Local;
+use crate::config::members::check_name;
+use crate::election::NodeId;
+use crate::proto::frame::Kind;
+use crate::proto::{Frame, Greeting};
+
+/// The versions of the peer protocol that this release speaks. Keep the last release's among them.
+const VERSIONS: RangeInclusive<u32> = 1..=1;
+
+impl Local {
+    pub(super) fn greet(&self, peer: NodeId) -> Frame {
+        let greeting = Greeting {
+            cluster: self.config.cluster.clone(),
+            id: self.config.id.0,
+            expected_id: peer.0,
+            min_version: *VERSIONS.start(),
+            max_version: *VERSIONS.end(),
+            incarnation: self.incarnation,
+            name: self.config.name.clone(),
+            advertise: self.config.advertise.clone(),
+        };
+        Frame {
+            kind: Some(Kind::Greeting(greeting)),
+        }
+    }
+
+    /// A refusal is read on the other node, so it names both ends.
+    pub(super) fn check_greeting(&self, first: Option<Frame>) -> Result<Greeting, String> {
+        let Some(Kind::Greeting(theirs)) = first.and_then(|frame| frame.kind) else {
+            return Err("the stream did not start with a greeting".into());
+        };
+        let (cluster, id) = (&self.config.cluster, self.config.id.0);
+        for name in [&theirs.cluster, &theirs.name, &theirs.advertise] {
+            check_name(name, &self.config.limits).map_err(|why| format!("bad name: {why}"))?;
+        }
+        let (min, max) = (theirs.min_version, theirs.max_version);
+        if theirs.cluster != *cluster {
+            let theirs = &theirs.cluster;
+            Err(format!(
+                "wrong cluster: {theirs:?} reached a node of {cluster:?}"
+            ))
+        } else if theirs.expected_id != id {
+            let expected = theirs.expected_id;
+            Err(format!(
+                "wrong id: the address of node {expected} leads to node {id}"
+            ))
+        } else if theirs.id == id || theirs.id == 0 {
+            Err(format!(
+                "wrong id: node {id} was greeted by a node {}",
+                theirs.id
+            ))
+        } else if min.max(*VERSIONS.start()) > max.min(*VERSIONS.end()) {
+            Err(format!(
+                "no shared protocol version: node {id} speaks {VERSIONS:?}, node {} {min}..={max}",
+                theirs.id
+            ))
+        } else {
+            Ok(theirs)
+        }
+    }
+}

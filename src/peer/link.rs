@@ -1,0 +1,94 @@
+//! One open stream to a peer, and the task that reads it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use futures_util::{Stream, StreamExt};
+use rustls::pki_types::CertificateDer;
+use tokio_util::sync::CancellationToken;
+
+use super::outbox::Outbox;
+use super::wire::Decoder;
+use super::{LinkEvent, Local};
+use crate::clock;
+use crate::election::{NodeId, Time};
+use crate::proto::{Frame, Greeting};
+use crate::transport::describe;
+
+/// Tells a stream from earlier ones to the same peer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct LinkId {
+    pub peer: NodeId,
+    serial: u64,
+}
+
+/// Dropping it ends the stream.
+pub(crate) struct Link {
+    pub id: LinkId,
+    pub(super) greeting: Greeting,
+    pub(super) certificate: Option<CertificateDer<'static>>,
+    pub(super) opened_by: NodeId,
+    pub(super) opened_at: Time,
+    pub(super) outbox: Outbox,
+    pub(super) dropped: CancellationToken,
+}
+
+impl Link {
+    pub(super) fn new(
+        greeting: Greeting,
+        certificate: Option<CertificateDer<'static>>,
+        opened_by: NodeId,
+        outbox: Outbox,
+    ) -> Self {
+        static SERIAL: AtomicU64 = AtomicU64::new(0);
+        Self {
+            id: LinkId {
+                peer: NodeId(greeting.id),
+                serial: SERIAL.fetch_add(1, Ordering::Relaxed),
+            },
+            greeting,
+            certificate,
+            opened_by,
+            opened_at: clock::now(),
+            outbox,
+            dropped: CancellationToken::new(),
+        }
+    }
+
+    /// Offers the link to the node, and passes on what arrives until either side ends it.
+    pub(super) async fn read(
+        self,
+        local: Arc<Local>,
+        frames: impl Stream<Item = tonic::Result<Option<Frame>>>,
+    ) {
+        let (id, dropped, outbox) = (self.id, self.dropped.clone(), self.outbox.clone());
+        local.report(LinkEvent::Opened(Box::new(self))).await;
+        let read = async {
+            let mut decoder = Decoder::new(id.peer, local.config.limits);
+            let mut frames = std::pin::pin!(frames);
+            while let Some(frame) = frames.next().await {
+                let frame = frame.map_err(|status| describe(&status))?;
+                let parcel = decoder.decode(frame.unwrap_or_default()).map_err(|why| {
+                    let why = format!("bad message from node {}: {why}", id.peer);
+                    outbox.close(Some(tonic::Status::invalid_argument(&why)));
+                    why
+                })?;
+                if let Some(parcel) = parcel {
+                    local.report(LinkEvent::Received(id, parcel)).await;
+                }
+            }
+            Ok(())
+        };
+        if let Some(ended) = dropped.run_until_cancelled(read).await {
+            let why = ended.err().unwrap_or_else(|| "connection closed".into());
+            local.report(LinkEvent::Closed(id, why)).await;
+        }
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.outbox.close(None);
+        self.dropped.cancel();
+    }
+}

@@ -1,0 +1,59 @@
+//! The streams between nodes: one for each pair, whichever side opened it.
+
+use std::sync::Arc;
+
+use tokio::sync::mpsc;
+use tokio_util::task::TaskTracker;
+
+use crate::config::Config;
+use crate::election::{Envelope, NodeId};
+use crate::proto;
+use crate::transport::Reloading;
+use crate::transport::tls::Identity;
+
+mod accept;
+mod dial;
+mod directory;
+mod greeting;
+mod link;
+mod mesh;
+mod outbox;
+pub(crate) mod wire;
+
+pub(crate) use directory::Directory;
+pub(crate) use link::{Link, LinkId};
+pub(crate) use mesh::Mesh;
+
+/// What one node sends another after the greeting.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Parcel {
+    Envelope(Envelope),
+    Call(proto::ForwardedCall),
+    Reply(proto::ForwardedReply),
+}
+
+/// What the tasks that own the sockets tell the node.
+pub(crate) enum LinkEvent {
+    /// Offer it to [`Mesh::adopt`].
+    Opened(Box<Link>),
+    Received(LinkId, Parcel),
+    Closed(LinkId, String),
+    /// A dial has failed, or has had no answer in time.
+    DialFailed(NodeId, String),
+}
+
+/// This node's end of every link.
+struct Local {
+    config: Arc<Config>,
+    incarnation: u64,
+    tls: Option<Reloading<Identity>>,
+    events: mpsc::Sender<LinkEvent>,
+    readers: TaskTracker,
+}
+
+impl Local {
+    async fn report(&self, event: LinkEvent) {
+        // This fails only once the node has stopped listening.
+        let _ = self.events.send(event).await;
+    }
+}

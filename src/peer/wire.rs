@@ -1,0 +1,230 @@
+//! The election's messages as protobuf frames. Nothing from a peer reaches the election unchecked.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Parcel;
+use crate::config::{LEASES, Limits, members};
+use crate::convert;
+use crate::election::{
+    Ack, Cause, Echo, Envelope, Epoch, Membership, Message, NodeId, Notification, Position, Round,
+    Time, Version, Victory, Vote,
+};
+use crate::proto::envelope::Message as Body;
+use crate::proto::frame::Kind;
+use crate::proto::{self, Frame};
+
+/// No real cluster gets near this, so a peer cannot use up the epochs, rounds or versions.
+const MAX_COUNT: u64 = 1 << 62;
+
+/// Encodes one stream, on which the membership is sent only when it has changed.
+#[derive(Default)]
+pub(crate) struct Encoder {
+    membership: Option<Arc<Membership>>,
+}
+
+impl Encoder {
+    pub fn encode(&mut self, parcel: Parcel) -> Frame {
+        let kind = match parcel {
+            Parcel::Envelope(envelope) => Kind::Envelope(proto::Envelope {
+                stamp: envelope.stamp.0,
+                echo: envelope.echo.map(|echo| proto::Echo {
+                    stamp: echo.stamp.0,
+                    held_nanos: nanos(echo.held),
+                }),
+                traceparent: String::new(),
+                message: Some(self.message(envelope.message)),
+            }),
+            Parcel::Call(call) => Kind::Call(call),
+            Parcel::Reply(reply) => Kind::Reply(reply),
+        };
+        Frame { kind: Some(kind) }
+    }
+
+    fn message(&mut self, message: Message) -> Body {
+        match message {
+            Message::Notification(notification) => {
+                Body::Notification(self.notification(&notification))
+            }
+            Message::Claim {
+                epoch,
+                position,
+                version,
+            } => Body::Claim(proto::Claim {
+                epoch: epoch.0,
+                position: Some(position.into()),
+                version: Some(version.into()),
+            }),
+            Message::Heartbeat { epoch, version } => Body::Heartbeat(proto::Heartbeat {
+                epoch: epoch.0,
+                version: Some(version.into()),
+            }),
+            Message::Ack(ack) => Body::Ack(proto::Ack {
+                epoch: ack.epoch.0,
+                stamp: ack.stamp.0,
+                version: Some(ack.version.into()),
+                lease_nanos: nanos(ack.lease),
+            }),
+            Message::Release {
+                epoch,
+                successor,
+                cause,
+            } => Body::Release(proto::Release {
+                epoch: epoch.0,
+                successor_id: successor.map(|id| id.0),
+                cause: convert::cause(cause),
+            }),
+        }
+    }
+
+    fn notification(&mut self, ours: &Notification) -> proto::Notification {
+        let last = self.membership.replace(Arc::clone(&ours.membership));
+        let changed = last != self.membership;
+        let impediment = ours.impediment.map(proto::Impediment::from);
+        proto::Notification {
+            state: convert::state(ours.state),
+            logical_clock: ours.round.0,
+            vote: ours.vote.map(Into::into),
+            own: Some(ours.own.into()),
+            eligible: ours.eligible,
+            impediment: impediment.unwrap_or_default().into(),
+            accepted_epoch: ours.accepted_epoch.map(|epoch| epoch.0),
+            membership: changed.then(|| (&*ours.membership).into()),
+            lease_nanos: nanos(ours.lease),
+            winner: ours.victory.map(|victory| victory.winner.into()),
+            runner_up: ours.victory.and_then(|v| v.runner_up).map(Into::into),
+            handing_over: ours.handing_over,
+        }
+    }
+}
+
+/// Decodes one peer's stream.
+pub(crate) struct Decoder {
+    peer: NodeId,
+    limits: Limits,
+    membership: Option<Arc<Membership>>,
+}
+
+impl Decoder {
+    pub fn new(peer: NodeId, limits: Limits) -> Self {
+        Self {
+            peer,
+            limits,
+            membership: None,
+        }
+    }
+
+    /// Gives `None` for a kind of frame that only a later release knows.
+    pub fn decode(&mut self, frame: Frame) -> Result<Option<Parcel>, String> {
+        let parcel = match frame.kind {
+            Some(Kind::Envelope(proto::Envelope {
+                stamp,
+                echo,
+                message: Some(body),
+                ..
+            })) => Parcel::Envelope(Envelope {
+                stamp: Time(stamp),
+                echo: echo.map(|echo| Echo {
+                    stamp: Time(echo.stamp),
+                    held: Duration::from_nanos(echo.held_nanos),
+                }),
+                message: self.message(body)?,
+            }),
+            Some(Kind::Call(call)) => Parcel::Call(call),
+            Some(Kind::Reply(reply)) => Parcel::Reply(reply),
+            Some(Kind::Greeting(_)) => return Err("a second greeting".into()),
+            Some(Kind::Envelope(_)) | None => return Ok(None),
+        };
+        Ok(Some(parcel))
+    }
+
+    fn message(&mut self, body: Body) -> Result<Message, String> {
+        Ok(match body {
+            Body::Notification(theirs) => {
+                Message::Notification(Arc::new(self.notification(theirs)?))
+            }
+            Body::Claim(claim) => Message::Claim {
+                epoch: epoch(claim.epoch)?,
+                position: position(claim.position.unwrap_or_default().into())?,
+                version: version(claim.version)?,
+            },
+            Body::Heartbeat(heartbeat) => Message::Heartbeat {
+                epoch: epoch(heartbeat.epoch)?,
+                version: version(heartbeat.version)?,
+            },
+            Body::Ack(ack) => Message::Ack(Ack {
+                epoch: epoch(ack.epoch)?,
+                stamp: Time(ack.stamp),
+                version: version(ack.version)?,
+                lease: lease(ack.lease_nanos)?,
+            }),
+            Body::Release(release) => Message::Release {
+                epoch: epoch(release.epoch)?,
+                successor: release.successor_id.map(NodeId),
+                // A cause from a later release is still a handover on purpose.
+                cause: release.cause().known().unwrap_or(Cause::Transfer),
+            },
+        })
+    }
+
+    fn notification(&mut self, theirs: proto::Notification) -> Result<Notification, String> {
+        let own: Vote = theirs.own.unwrap_or_default().into();
+        if own.candidate != self.peer {
+            return Err(format!("it speaks as node {}", own.candidate));
+        }
+        position(own.position)?;
+        if let Some(membership) = &theirs.membership {
+            version(membership.version)?;
+            let read = |list: &[proto::Member]| members::to_roster(list, &self.limits);
+            let membership = membership.to_membership(read);
+            self.membership = Some(Arc::new(membership.map_err(|all| all[0].clone())?));
+        }
+        Ok(Notification {
+            state: theirs.state().known().ok_or("an unknown state")?,
+            round: Round(bounded("logical clock", theirs.logical_clock)?),
+            vote: theirs.vote.map(Into::into),
+            own,
+            eligible: theirs.eligible,
+            impediment: theirs.impediment().known(),
+            accepted_epoch: theirs.accepted_epoch.map(epoch).transpose()?,
+            membership: self.membership.clone().ok_or("no membership")?,
+            lease: lease(theirs.lease_nanos)?,
+            victory: theirs.winner.map(|winner| Victory {
+                winner: winner.into(),
+                runner_up: theirs.runner_up.map(Into::into),
+            }),
+            handing_over: theirs.handing_over,
+        })
+    }
+}
+
+fn nanos(span: Duration) -> u64 {
+    span.as_nanos().try_into().unwrap_or(u64::MAX)
+}
+
+fn bounded(what: &str, count: u64) -> Result<u64, String> {
+    let bounded = Some(count).filter(|count| *count <= MAX_COUNT);
+    bounded.ok_or_else(|| format!("{what} {count} is out of range"))
+}
+
+fn epoch(epoch: u64) -> Result<Epoch, String> {
+    bounded("epoch", epoch).map(Epoch)
+}
+
+fn position(position: Position) -> Result<Position, String> {
+    epoch(position.epoch.0).map(|_| position)
+}
+
+fn version(version: Option<proto::MembershipVersion>) -> Result<Version, String> {
+    let version = version.unwrap_or_default();
+    Ok(Version {
+        epoch: epoch(version.epoch())?,
+        counter: bounded("version", version.counter())?,
+    })
+}
+
+fn lease(nanos: u64) -> Result<Duration, String> {
+    let lease = Duration::from_nanos(nanos);
+    (LEASES.contains(&lease).then_some(lease))
+        .ok_or_else(|| format!("lease {lease:?} is out of range"))
+}

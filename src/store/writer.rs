@@ -1,0 +1,52 @@
+//! Writes on a thread of their own, so that a stalled disk never holds up a heartbeat.
+
+use std::{io, thread};
+
+use anyhow::{Result, anyhow};
+use tokio::sync::mpsc;
+
+use super::Store;
+use crate::election::Record;
+
+/// Room for the election's one write, and for the last one at shutdown.
+const QUEUE: usize = 2;
+
+pub(crate) struct Writer {
+    records: mpsc::Sender<Record>,
+    results: mpsc::Receiver<Result<()>>,
+}
+
+impl Writer {
+    pub fn spawn(store: Store) -> io::Result<Self> {
+        let (records, mut queue) = mpsc::channel(QUEUE);
+        let (finished, results) = mpsc::channel(QUEUE);
+        let write_all = move || {
+            while let Some(record) = queue.blocking_recv() {
+                let _ = finished.blocking_send(store.write(&record));
+            }
+            // Unlock before `close` returns, so that a new node can open the directory at once.
+            drop(store);
+        };
+        thread::Builder::new()
+            .name("store".into())
+            .spawn(write_all)?;
+        Ok(Self { records, results })
+    }
+
+    pub fn start(&self, record: Record) {
+        // If the thread is gone, `finished` reports the write as failed.
+        let _ = self.records.try_send(record);
+    }
+
+    /// The result of the write that was last started.
+    pub async fn finished(&mut self) -> Result<()> {
+        let result = self.results.recv().await;
+        result.unwrap_or_else(|| Err(anyhow!("the store's thread has ended")))
+    }
+
+    /// Waits for the writes under way, and for the directory to be unlocked.
+    pub async fn close(mut self) {
+        drop(self.records);
+        while self.results.recv().await.is_some() {}
+    }
+}

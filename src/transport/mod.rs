@@ -1,0 +1,16 @@
+//! Sockets and what guards them: listeners, TLS, the token, and limits.
+
+mod admission;
+mod auth;
+mod connection;
+mod describe;
+mod listener;
+mod reload;
+pub(crate) mod tls;
+
+pub(crate) use admission::Admission;
+pub(crate) use auth::{RequireTokenLayer, Token};
+pub(crate) use connection::Connection;
+pub(crate) use describe::describe;
+pub(crate) use listener::{Listener, Port};
+pub(crate) use reload::{Reloader, Reloading};
