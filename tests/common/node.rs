@@ -12,6 +12,7 @@ use std::time::Duration;
 use electd::proto::Member;
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
 use serde_json::Value;
+use tempfile::TempDir;
 
 use super::{wait_for, wait_until};
 
@@ -44,8 +45,10 @@ fn wrapped(wrapper: &[String]) -> Command {
 /// A change to a field or a setting takes effect at the next start.
 pub struct Node {
     pub id: u32,
-    /// Its working directory, which holds `electd.toml`, `log` and `data`.
+    /// Its working directory, which holds `electd.toml` and `log`.
     pub dir: PathBuf,
+    /// Holds the data directory in memory. On a busy machine a sync can outlast a lease.
+    disk: TempDir,
     pub admin_address: SocketAddr,
     pub peer_address: SocketAddr,
     pub http_address: SocketAddr,
@@ -66,6 +69,7 @@ impl Node {
         let mut node = Self {
             id,
             dir,
+            disk: TempDir::with_prefix_in("electd-test-", "/dev/shm").unwrap(),
             admin_address: (host, 17380).into(),
             peer_address: (host, 17381).into(),
             http_address: (host, 17382).into(),
@@ -114,7 +118,7 @@ impl Node {
     }
 
     pub fn data_dir(&self) -> PathBuf {
-        self.dir.join("data")
+        self.disk.path().join("data")
     }
 
     /// Writes a file in its directory, and gives the path as text, ready for `set`.
