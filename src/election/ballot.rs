@@ -32,9 +32,18 @@ impl Election {
         if self.has_won() {
             self.claim(Victory {
                 winner: self.own_vote(),
-                runner_up: self.candidates().filter(|v| v.candidate != self.id).max(),
+                runner_up: self.runner_up(),
             });
         }
+    }
+
+    /// The best of the voters that this node beat. One that is behind is seldom even eligible.
+    fn runner_up(&self) -> Option<Vote> {
+        (self.links.all_heard())
+            .filter(|peer| self.membership.may_lead(peer.own.candidate))
+            .map(|peer| peer.own)
+            .filter(|vote| *vote < self.own_vote())
+            .max()
     }
 
     /// Takes this node out of the race, once it has a leader.
