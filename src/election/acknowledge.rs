@@ -51,6 +51,8 @@ impl Election {
         version: Version,
     ) {
         match &self.role {
+            // A node outside the voters deposes no one.
+            _ if !self.membership.is_voter(holder) => {}
             Role::Claiming(_) => self.give_up(Cause::Superseded, None),
             Role::Leading(ours) if epoch > ours.epoch => self.give_up(Cause::Superseded, None),
             _ => {}
