@@ -92,6 +92,15 @@ impl Election {
             .chain(self.eligible.then(|| self.own_vote()))
     }
 
+    /// The best vote that this node's has beaten. A node with older data is often not eligible
+    /// for that very reason, and it is the one that an operator wants to hear of.
+    fn runner_up(&self) -> Option<Vote> {
+        (self.membership.voters())
+            .filter_map(|voter| self.as_successor(voter).ok())
+            .filter(|vote| *vote < self.own_vote())
+            .max()
+    }
+
     fn has_won(&mut self) -> bool {
         if !self.is_in_tally(self.id) || !self.membership.is_quorum(|id| self.is_in_tally(id)) {
             return false;

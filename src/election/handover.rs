@@ -134,7 +134,7 @@ impl Election {
     }
 
     /// The vote that this peer would compete with, or why it would not compete.
-    fn as_successor(&self, id: NodeId) -> Result<Vote, Refusal> {
+    pub(super) fn as_successor(&self, id: NodeId) -> Result<Vote, Refusal> {
         if !self.membership.may_lead(id) {
             return Err(Refusal::CannotLead(id));
         }

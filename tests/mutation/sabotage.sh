@@ -1,0 +1,79 @@
+#!/usr/bin/env bash
+# Breaks each safety rule in a copy of the core, and fails unless the simulator catches it.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+# shellcheck source=tests/mutation/scratch.sh
+source tests/mutation/scratch.sh
+
+make_scratch target/sabotage
+cd target/sabotage
+export CARGO_PROFILE_DEV_OPT_LEVEL=1 SIM_SEEDS=0..100000
+missed=0
+seeds=()
+
+# sabotage RULE FILE OLD NEW: replaces OLD with NEW in FILE for one run.
+sabotage() {
+    local rule=$1 file=src/election/$2 old=$3 new=$4 source output verdict
+    source=$(<"$file")
+    if [[ $source != *"$old"* ]]; then
+        echo "$rule: $file no longer holds: $old" >&2
+        exit 2
+    fi
+    printf '%s\n' "${source//"$old"/"$new"}" >"$file"
+    output=$(cargo test --quiet --test simulation seeds 2>&1) || true
+    printf '%s\n' "$source" >"$file"
+
+    # Only the referee's word counts, not a compile error or any other panic.
+    if verdict=$(grep -m1 -E '^(promise . is broken|a message is sent|two memberships)' <<<"$output"); then
+        seeds+=("$(grep -m1 -oP '^seed \K[0-9]+' <<<"$output")")
+        printf '%-42s seed %-6s %s\n' "$rule" "${seeds[-1]}" "$verdict"
+    else
+        printf '%-42s NOT CAUGHT\n%s\n' "$rule" "$(tail -n 8 <<<"$output")"
+        missed=$((missed + 1))
+    fi
+}
+
+sabotage 'no drift margin' lease.rs \
+    'span / 100 * 98' 'span'
+sabotage 'a promise forgotten on restart' machine.rs \
+    'pledge.map(|pledge| Promise::new(pledge, now))' 'pledge.and(None)'
+sabotage 'no blank wait' machine.rs \
+    'now + blank_wait' 'now + blank_wait * 0'
+sabotage 'an acknowledgement before its sync' acknowledge.rs \
+    'self.journal.has_synced_pledge()' 'true'
+sabotage 'a claim before its sync' lead.rs \
+    'self.journal.has_synced_pledge()' 'true'
+sabotage 'a lease that resumes' lead.rs \
+    'leadership.lease.end() <= self.now' 'leadership.lease.end() + self.timing.lease <= self.now'
+sabotage 'no "ahead" test on a claim' acknowledge.rs \
+    'self.position().is_ahead_of(' 'Position::default().is_ahead_of('
+sabotage 'a claim that outlives a fall in position' request.rs \
+    'position < self.position()' 'false'
+sabotage 'a bound node acknowledges a claim' acknowledge.rs \
+    'if self.promise.is_none()' 'if true'
+sabotage 'a closed connection ends a promise' machine.rs \
+    'self.lose_leader(Cause::Disconnected)' 'self.end_promise(Cause::Disconnected)'
+sabotage 'a promise shortened on restart' machine.rs \
+    'Promise::new(pledge, now)' 'Promise::new(super::Pledge { length: settings.lease, ..pledge }, now)'
+sabotage 'a blank node believes the first peer' blank.rs \
+    'if self.has_heard_enough()' 'if true'
+sabotage 'no joint quorum' membership.rs \
+    '.all(|roster| roster.voters.is_quorum(&counts))' '.any(|roster| roster.voters.is_quorum(&counts))'
+sabotage 'a step before a quorum stores the last' reconfigure.rs \
+    'cover.version == self.membership.version &&' ''
+sabotage 'a step before a quorum covers the lease' reconfigure.rs \
+    '&& cover.until >= lease.end()' ''
+sabotage 'no restamp on taking office' lead.rs \
+    'self.restamp(leadership.epoch);' ''
+sabotage 'a release while the app may act' lead.rs \
+    'if self.app.may_be_acting()' 'if false'
+sabotage 'a broken stream ends the lease of the app' custody.rs \
+    'Some(Hold::Orphaned { until });' 'None;'
+sabotage 'no drift margin for the app' custody.rs \
+    'reliable_share(until.since(self.now))' 'until.since(self.now)'
+
+# A seed that fails anyway would prove nothing.
+for seed in "${seeds[@]}"; do
+    SIM_SEEDS=$seed cargo test --quiet --test simulation seeds >/dev/null
+done
+exit $((missed > 0))

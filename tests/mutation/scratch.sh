@@ -1,0 +1,32 @@
+# shellcheck shell=bash
+# Sourced by the scripts that build the election core alone, which takes seconds.
+
+# make_scratch DIR: copies the core and its tests into a crate of their own. Times are kept, so
+# a second call rebuilds only what has changed.
+make_scratch() {
+    local dir=$1 root
+    root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+    rm -rf "${dir:?}/src" "${dir:?}/tests"
+    mkdir -p "$dir/src" "$dir/tests"
+    cp -a "$root/src/election" "$dir/src/"
+    cp -a "$root/tests/simulation" "$root/tests/scenarios" "$dir/tests/"
+    cp "$root/Cargo.lock" "$dir/"
+    cat >"$dir/Cargo.toml" <<'TOML'
+[package]
+name = "election"
+version = "0.0.0"
+edition = "2024"
+
+[dependencies]
+fastrand = "2"
+
+[profile.dev]
+debug = false
+
+[profile.release]
+overflow-checks = true
+codegen-units = 1
+
+[workspace]
+TOML
+}

@@ -1,0 +1,33 @@
+//! Each rule of `docs/protocol.md` as a short story. Most are told to one node, with the test
+//! playing its peers (`node`); the rest run a whole cluster in simulated time (`cluster`).
+
+#[allow(
+    dead_code,
+    unused_imports,
+    reason = "the node uses parts that this test does not"
+)]
+#[path = "../../src/election/mod.rs"]
+mod election;
+#[allow(
+    dead_code,
+    unused_imports,
+    reason = "the simulator uses parts that this test does not"
+)]
+#[path = "../simulation/world/mod.rs"]
+mod world;
+
+mod cluster;
+mod node;
+mod observe;
+
+mod apps;
+mod blank;
+mod disk;
+mod elections;
+mod handover;
+mod lease;
+mod links;
+mod membership;
+mod promise;
+mod targets;
+mod vote;

@@ -1,0 +1,17 @@
+//! A deterministic simulation of the production core. See `docs/testing.md`.
+
+mod calm;
+#[allow(
+    dead_code,
+    unused_imports,
+    reason = "the node uses parts that this test does not"
+)]
+#[path = "../../src/election/mod.rs"]
+mod election;
+mod faults;
+mod graphs;
+mod run;
+mod seeds;
+mod shape;
+#[allow(dead_code, reason = "the scenarios use parts that this test does not")]
+mod world;

@@ -1,0 +1,241 @@
+//! One machine: its clock, its disk, and the process on it, with the faults that hit them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::app::{App, AppKind};
+use super::{Clock, Id, Nanos, Path, SLOTS, Step, World, nanos};
+use crate::election::{
+    AppSettings, Election, Epoch, Input, Ledger, Mandate, Membership, NodeId, Position, Record,
+    Roster, Settings, Status, Time,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Disk {
+    Healthy,
+    /// Each sync takes this long.
+    Slow(Nanos),
+    Failing,
+}
+
+pub struct Host {
+    /// Read at each start, like a file.
+    pub settings: Settings,
+    pub clock: Clock,
+    pub disk: Disk,
+    pub stored: Record,
+    /// The position of the app's data, which a node learns only when it is reported.
+    pub data: Position,
+    pub(super) app: App,
+    pub(super) process: Option<Process>,
+    pub(super) boots: u32,
+}
+
+pub(super) struct Process {
+    pub election: Election,
+    pub mandate: Option<Mandate>,
+    pub membership: Arc<Membership>,
+    /// The last position that it was told of, or found on its disk.
+    pub position: Position,
+    pub links_open: bool,
+    pub stopping: bool,
+    /// The connection to each peer.
+    pub streams: [Option<u32>; SLOTS],
+    pub dialling: [bool; SLOTS],
+    pub frozen_until: Nanos,
+    pub last_input_at: Nanos,
+    pub deadline: Nanos,
+    /// When the earliest `Step::Wake` is due.
+    pub wake_at: Nanos,
+    pub writing: Option<Record>,
+    pub probe_started: Option<Time>,
+    pub unanswered: usize,
+}
+
+impl Host {
+    /// A blank node with the default settings.
+    pub fn new(id: Id, roster: Roster) -> Self {
+        Self {
+            settings: Settings {
+                id: NodeId(id),
+                lease: Duration::from_secs(1),
+                priority: 0,
+                max_lag: 0,
+                bootstrap: true,
+                roster,
+                app: AppSettings::default(),
+            },
+            clock: Clock::TRUE,
+            disk: Disk::Healthy,
+            stored: Record::default(),
+            data: Position::default(),
+            app: App::new(AppKind::Absent, Clock::TRUE),
+            process: None,
+            boots: 0,
+        }
+    }
+
+    /// Gives it the disk of a node that helped to found the cluster, which has had no leader.
+    pub fn found(&mut self) {
+        self.stored.ledger = Some(Ledger {
+            accepted_epoch: Epoch(0),
+            pledge: None,
+            membership: Arc::new(Membership::founding(self.settings.roster.clone())),
+        });
+    }
+
+    pub fn lease(&self) -> Nanos {
+        nanos(self.settings.lease)
+    }
+
+    pub fn is_blank(&self) -> bool {
+        self.stored.ledger.is_none()
+    }
+}
+
+impl World {
+    pub fn is_up(&self, id: Id) -> bool {
+        self.host(id).process.is_some()
+    }
+
+    /// Up and not frozen, so that it can take input.
+    pub fn is_running(&self, id: Id) -> bool {
+        (self.host(id).process.as_ref()).is_some_and(|process| process.frozen_until <= self.now)
+    }
+
+    pub fn is_stopping(&self, id: Id) -> bool {
+        self.process(id).stopping
+    }
+
+    pub fn status(&self, id: Id) -> Status {
+        self.process(id).election.status()
+    }
+
+    pub fn membership(&self, id: Id) -> &Membership {
+        &self.process(id).membership
+    }
+
+    pub fn owes_replies(&self, id: Id) -> bool {
+        self.process(id).unanswered > 0
+    }
+
+    pub(super) fn process(&self, id: Id) -> &Process {
+        self.host(id).process.as_ref().expect("a node that is up")
+    }
+
+    pub(super) fn process_mut(&mut self, id: Id) -> &mut Process {
+        (self.host_mut(id).process.as_mut()).expect("a node that is up")
+    }
+
+    /// Starts the node, after killing it if it is up.
+    pub fn start(&mut self, id: Id) {
+        self.kill(id);
+        trace!(self, "start {id}");
+        let now = self.now;
+        let host = self.host_mut(id);
+        let (settings, stored) = (host.settings.clone(), host.stored.clone());
+        let election = Election::new(settings, stored, host.clock.read(now));
+        host.boots += 1;
+        host.process = Some(Process {
+            membership: election.status().membership,
+            election,
+            mandate: None,
+            position: host.stored.position,
+            links_open: false,
+            stopping: false,
+            streams: [None; SLOTS],
+            dialling: [false; SLOTS],
+            frozen_until: 0,
+            last_input_at: now,
+            deadline: now,
+            wake_at: Nanos::MAX,
+            writing: None,
+            probe_started: None,
+            unanswered: 0,
+        });
+        self.feed(id, Input::Tick);
+        self.attach_app(id);
+    }
+
+    /// Like SIGKILL: its peers see their connections close.
+    pub fn kill(&mut self, id: Id) {
+        if self.is_up(id) {
+            for peer in self.ids() {
+                self.hang_up(id, peer);
+            }
+            self.power_off(id);
+        }
+    }
+
+    /// Its peers hear nothing more, and a write that is under way may or may not land.
+    pub fn power_off(&mut self, id: Id) {
+        let Some(process) = self.host_mut(id).process.take() else {
+            return;
+        };
+        trace!(self, "{id} is down");
+        if let Some(record) = process.writing {
+            if self.rng.bool() {
+                self.paths.reach(Path::Other("crash lands a write"));
+                self.host_mut(id).stored = record;
+            } else {
+                self.paths.reach(Path::Other("crash loses a write"));
+            }
+        }
+    }
+
+    /// Like SIGTERM.
+    pub fn terminate(&mut self, id: Id) {
+        trace!(self, "terminate {id}");
+        self.process_mut(id).stopping = true;
+        self.feed(id, Input::Shutdown);
+    }
+
+    /// Like SIGSTOP, and SIGCONT after `span`.
+    pub fn freeze(&mut self, id: Id, span: Nanos) {
+        trace!(self, "freeze {id} for {:?}", Duration::from_nanos(span));
+        self.process_mut(id).frozen_until = self.now + span;
+    }
+
+    /// Kills the node and empties its disk. As the manual asks, it may found no cluster again.
+    pub fn wipe(&mut self, id: Id) {
+        self.kill(id);
+        trace!(self, "wipe {id}");
+        let host = self.host_mut(id);
+        host.stored = Record::default();
+        host.settings.bootstrap = false;
+    }
+
+    pub fn set_disk(&mut self, id: Id, disk: Disk) {
+        if std::mem::replace(&mut self.host_mut(id).disk, disk) != disk {
+            trace!(self, "disk of {id}: {disk:?}");
+        }
+    }
+
+    pub(super) fn start_write(&mut self, id: Id, record: Record) {
+        if let Some(ledger) = &record.ledger {
+            self.referee.note_membership(&ledger.membership);
+        }
+        let earlier = self.process_mut(id).writing.replace(record);
+        assert!(earlier.is_none(), "node {id} has two writes under way");
+        self.stirred = Some(id);
+        let span = match self.host(id).disk {
+            Disk::Slow(span) => span,
+            Disk::Healthy | Disk::Failing => self.about(self.weather.sync),
+        };
+        self.schedule(self.now + span, id, Step::FinishWrite);
+    }
+
+    pub(super) fn finish_write(&mut self, id: Id) {
+        let record = self.process_mut(id).writing.take().expect("a write");
+        let fails = self.host(id).disk == Disk::Failing;
+        if !fails || self.rng.bool() {
+            self.host_mut(id).stored = record;
+        }
+        let input = if fails {
+            Input::WriteFailed
+        } else {
+            Input::Written
+        };
+        self.feed(id, input);
+    }
+}
