@@ -7,9 +7,14 @@ mod clock;
 mod config;
 mod convert;
 mod election;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod node;
 mod peer;
 pub mod proto;
+#[cfg(test)]
+mod samples;
 mod store;
 mod telemetry;
 mod transport;

@@ -146,8 +146,6 @@ impl Driver {
         let now = clock::now();
         match event {
             LinkEvent::Opened(link) => {
-                // Whatever is due now concerns the old stream, and must not touch the new one.
-                self.step(now, Input::Tick);
                 let peer = link.id.peer;
                 if self.mesh.adopt(*link, &self.snapshot.status, now) {
                     self.calls.link_ended(peer);

@@ -228,3 +228,6 @@ fn lease(nanos: u64) -> Result<Duration, String> {
     (LEASES.contains(&lease).then_some(lease))
         .ok_or_else(|| format!("lease {lease:?} is out of range"))
 }
+
+#[cfg(test)]
+mod tests;

@@ -67,8 +67,12 @@ pub(crate) fn encode(owner: &Owner, record: &Record) -> Vec<u8> {
         paused: record.paused,
     };
     let json = serde_json::to_string_pretty(&body).expect("every key is a string") + "\n";
-    let checksum = crc32fast::hash(json.as_bytes());
-    format!("{MAGIC} {VERSION} {checksum:08x}\n{json}").into_bytes()
+    with_header(json.as_bytes())
+}
+
+pub(crate) fn with_header(json: &[u8]) -> Vec<u8> {
+    let header = format!("{MAGIC} {VERSION} {:08x}\n", crc32fast::hash(json));
+    [header.as_bytes(), json].concat()
 }
 
 pub(crate) fn decode(bytes: &[u8]) -> Result<(Owner, Record), Error> {
@@ -76,8 +80,8 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<(Owner, Record), Error> {
         return Err(Error::Empty);
     }
     let corrupt = |why: &dyn fmt::Display| Error::Corrupt(why.to_string());
-    let text = str::from_utf8(bytes).map_err(|error| corrupt(&error))?;
-    let (header, json) = text.split_once('\n').unwrap_or((text, ""));
+    let text = String::from_utf8_lossy(bytes);
+    let (header, json) = text.split_once('\n').unwrap_or((&text, ""));
     let fields: Vec<&str> = header.split(' ').collect();
     let [MAGIC, version, rest @ ..] = &fields[..] else {
         return Err(corrupt(&"it has no header"));
@@ -129,3 +133,6 @@ impl From<StoredLedger> for Ledger {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

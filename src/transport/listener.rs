@@ -40,6 +40,8 @@ const EXPLAINED_REFUSALS: usize = 8;
 /// Accepting fails at once, again and again, while no descriptor is free.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
 const COMPLAINT_GAP: Duration = Duration::from_secs(10);
+/// Room for other requests in progress on a port, when every watcher's place is taken.
+const OTHER_REQUESTS: usize = 1024;
 const HEADER_BYTES: u32 = 16 * 1024;
 
 type Socket = Either<TcpStream, TlsStream<TcpStream>>;
@@ -76,6 +78,7 @@ struct Server {
     http: Builder<TokioExecutor>,
     router: Router,
     stop: CancellationToken,
+    requests: Arc<Semaphore>,
     refusals: Semaphore,
     complained_at: Mutex<Option<Instant>>,
 }
@@ -105,6 +108,7 @@ impl Listener {
             http: http_settings(self.port, &limits),
             router,
             stop: stop.clone(),
+            requests: Arc::new(Semaphore::new(limits.watchers + OTHER_REQUESTS)),
             refusals: Semaphore::new(EXPLAINED_REFUSALS),
             complained_at: Mutex::new(None),
         });
@@ -188,6 +192,7 @@ impl Server {
 
     async fn serve_requests(&self, socket: Socket, connection: &Arc<Connection>) {
         let (router, port, shared) = (self.router.clone(), self.port, Arc::clone(connection));
+        let requests = Arc::clone(&self.requests);
         let service = service_fn(move |mut request: Request<Incoming>| {
             // On the peer port only a greeting proves a connection.
             if port == Port::Peer {
@@ -195,14 +200,23 @@ impl Server {
             } else {
                 shared.prove();
             }
-            let busy = shared.begin_request();
-            let response = router.clone().oneshot(request);
+            let busy = (
+                shared.begin_request(),
+                Arc::clone(&requests).try_acquire_owned(),
+            );
+            let response = match busy.1 {
+                Ok(_) => Ok(router.clone().oneshot(request)),
+                Err(_) => Err(refusal(&request, "too many requests in progress")),
+            };
             async move {
                 let busy_until_dropped = move |error| {
                     let _ = &busy;
                     error
                 };
-                let response = response.await?;
+                let response = match response {
+                    Ok(routed) => routed.await?,
+                    Err(refused) => refused,
+                };
                 Ok::<_, Infallible>(response.map(|body| body.map_err(busy_until_dropped)))
             }
         });
