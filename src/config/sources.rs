@@ -84,7 +84,12 @@ impl Sources {
         };
         let origin = Origin::File(path.to_owned());
         let text = read(path).map_err(|error| ConfigError(vec![format!("{origin}: {error}")]))?;
-        Self::parse(&text, format, &origin)
+        let sources = Self::parse(&text, format, &origin)?;
+        // A template that failed to render must not turn each node into a cluster of one.
+        if sources.entries.is_empty() {
+            return Err(ConfigError(vec![format!("{origin}: holds no settings")]));
+        }
+        Ok(sources)
     }
 
     pub fn from_toml(text: &str) -> Result<Self, ConfigError> {
