@@ -3,6 +3,7 @@
 mod api;
 #[doc(hidden)]
 pub mod cli;
+mod client;
 mod clock;
 mod config;
 mod convert;
@@ -20,5 +21,6 @@ mod telemetry;
 mod transport;
 mod warnings;
 
+pub use client::{Client, ClientBuilder, ClientError, ClientErrorKind, LeaderWatch};
 pub use config::{Config, ConfigError};
 pub use node::{Node, StartError};

@@ -1,0 +1,179 @@
+//! The connection to one node.
+
+use std::error::Error;
+use std::io;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use anyhow::anyhow;
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpStream;
+use tokio_rustls::client::TlsStream;
+use tokio_util::either::Either;
+use tonic::metadata::AsciiMetadataValue;
+use tonic::transport::{self, Channel};
+use tonic::{Code, Request, Response, Status};
+
+use super::ClientErrorKind::{self, NoLeader, Refused, Unreachable};
+use super::tls::Tls;
+use super::{ClientError, Sighting};
+use crate::config::members::split_address;
+use crate::proto::admin_client::AdminClient;
+use crate::proto::election_client::ElectionClient;
+use crate::proto::{GetStatusRequest, GetStatusResponse, Leader};
+use crate::transport::describe;
+
+#[derive(Debug)]
+pub(super) struct Options {
+    pub timeout: Duration,
+    pub authorization: Option<AsciiMetadataValue>,
+    pub tls: Option<Tls>,
+}
+
+/// One node's admin port. It dials on first use, and again, resolving the name afresh, after a
+/// failure. While a call is open, pings make it fail if the node is silent for the timeout.
+#[derive(Debug)]
+pub(crate) struct Endpoint {
+    pub address: String,
+    dialler: Dialler,
+    settings: transport::Endpoint,
+    redials: bool,
+    channel: OnceLock<Channel>,
+}
+
+impl Endpoint {
+    pub(super) fn new(address: &str, options: &Arc<Options>) -> anyhow::Result<Self> {
+        let malformed = || anyhow!("endpoint {address:?} is not HOST:PORT, as in 127.0.0.1:7380");
+        let (host, port) = split_address(address).map_err(|_| malformed())?;
+        let scheme = options.tls.as_ref().map_or("http", |_| "https");
+        let origin = format!("{scheme}://{address}").parse();
+        // Only the origin says https, or tonic would want to make the TLS connection itself.
+        let settings = transport::Endpoint::from_static("http://unused")
+            .origin(origin.map_err(|_| malformed())?)
+            .http2_keep_alive_interval(options.timeout / 2)
+            .keep_alive_timeout(options.timeout / 2);
+        Ok(Self {
+            address: address.to_owned(),
+            dialler: Dialler {
+                host: host.to_owned(),
+                port,
+                options: Arc::clone(options),
+            },
+            settings,
+            redials: true,
+            channel: OnceLock::new(),
+        })
+    }
+
+    /// A copy that dials only once, so that its calls all reach one node even behind a balancer.
+    pub fn pinned(&self) -> Self {
+        Self {
+            address: self.address.clone(),
+            dialler: self.dialler.clone(),
+            settings: self.settings.clone(),
+            redials: false,
+            channel: OnceLock::new(),
+        }
+    }
+
+    pub fn election(&self) -> ElectionClient<Channel> {
+        ElectionClient::new(self.channel())
+    }
+
+    pub fn admin(&self) -> AdminClient<Channel> {
+        AdminClient::new(self.channel())
+    }
+
+    fn channel(&self) -> Channel {
+        let connect = || {
+            let (mut next, redials) = (Some(self.dialler.clone()), self.redials);
+            let connector = tower::service_fn(move |_| {
+                let dialler = if redials { next.clone() } else { next.take() };
+                async { dialler.ok_or(io::ErrorKind::ConnectionReset)?.dial().await }
+            });
+            self.settings.connect_with_connector_lazy(connector)
+        };
+        self.channel.get_or_init(connect).clone()
+    }
+
+    /// A request that carries the token, for a call that changes something.
+    pub fn authorized<T>(&self, message: T) -> Request<T> {
+        let mut request = Request::new(message);
+        if let Some(value) = self.dialler.options.authorization.clone() {
+            request.metadata_mut().insert("authorization", value);
+        }
+        request
+    }
+
+    /// Waits for a call's answer, no longer than the timeout.
+    pub async fn ask<T>(
+        &self,
+        call: impl Future<Output = Result<Response<T>, Status>>,
+    ) -> Result<T, ClientError> {
+        match tokio::time::timeout(self.dialler.options.timeout, call).await {
+            Ok(answer) => (answer.map(Response::into_inner)).map_err(|s| self.failure(&s)),
+            Err(_) => Err(self.silent()),
+        }
+    }
+
+    pub async fn status(&self) -> Result<GetStatusResponse, ClientError> {
+        (self.ask(self.admin().get_status(GetStatusRequest {}))).await
+    }
+
+    /// Tells a node's own answer from a failure to reach it, which alone has a source.
+    pub fn failure(&self, status: &Status) -> ClientError {
+        match (status.source(), status.code()) {
+            (Some(source), _) => self.error(Unreachable, &describe(source)),
+            (None, Code::Unavailable) => self.error(NoLeader, status.message()),
+            (None, Code::Unimplemented) => {
+                self.error(Refused, "the call is unknown there; is it an admin port?")
+            }
+            (None, code) if status.message().is_empty() => self.error(Refused, code.description()),
+            (None, _) => self.error(Refused, status.message()),
+        }
+    }
+
+    pub fn silent(&self) -> ClientError {
+        self.error(Unreachable, "no answer in time")
+    }
+
+    pub fn error(&self, kind: ClientErrorKind, what: &str) -> ClientError {
+        // A node's words must not drive the terminal or forge a line in the caller's log.
+        let what = what.replace(char::is_control, "\u{fffd}");
+        ClientError::new(kind, format!("{}: {what}", self.address))
+    }
+
+    pub(super) fn sighting(
+        &self,
+        leader: Option<Leader>,
+        is_leader: Option<bool>,
+        why_none: &str,
+    ) -> Result<Sighting, ClientError> {
+        Ok(Sighting {
+            leader: leader.ok_or_else(|| self.error(NoLeader, why_none))?,
+            is_leader: is_leader.unwrap_or_default(),
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Dialler {
+    host: String,
+    port: u16,
+    options: Arc<Options>,
+}
+
+impl Dialler {
+    /// The timeout covers the name lookup and the TLS handshake, which tonic's would not.
+    async fn dial(self) -> io::Result<TokioIo<Either<TcpStream, TlsStream<TcpStream>>>> {
+        let connect = async {
+            let socket = TcpStream::connect((self.host.as_str(), self.port)).await?;
+            socket.set_nodelay(true)?;
+            Ok(TokioIo::new(match &self.options.tls {
+                None => Either::Left(socket),
+                Some(tls) => Either::Right(tls.connect(&self.host, socket).await?),
+            }))
+        };
+        tokio::time::timeout(self.options.timeout, connect).await?
+    }
+}
