@@ -4,21 +4,56 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::ConfigError;
+use crate::{ClientError, ClientErrorKind, ConfigError};
 
+mod connect;
+mod demo;
+mod leader;
+mod members;
+mod operate;
 mod output;
 mod recover;
 mod serve;
 mod settings;
+mod status;
+
+const EXIT_CODES: &str = "\
+Exit codes: 0 done; 1 failed or refused; 2 a mistake in the arguments or the configuration;
+3 no leader; 4 no node answered.";
 
 /// Leader election over gRPC: the freshest replica wins, and two nodes never lead at once.
 #[derive(Debug, Parser)]
-#[command(name = "electd", version, max_term_width = 100)]
+#[command(name = "electd", version, max_term_width = 100, after_help = EXIT_CODES)]
+#[command(mut_subcommands = with_exit_codes)]
 enum Command {
+    /// Start a local cluster, watch it elect, and break it
+    ///
+    /// The nodes are real processes on loopback. Keys kill, stop, freeze or restart a node, or
+    /// advance its data. With no terminal, it prints each election and reads the keys from a pipe.
+    Demo(demo::Demo),
     /// Run one node. With no configuration, a cluster of one on loopback
     Serve(settings::Settings),
     /// Check a node's configuration, and print the settings in effect
     CheckConfig(settings::CheckConfig),
+    /// Show every node of the cluster in one table
+    ///
+    /// One endpoint is enough, since each node knows its peers. With no leader, it says why and
+    /// exits with 3.
+    Status(status::Status),
+    /// Name the leader
+    Leader(leader::Leader),
+    /// Print the leader now and on each change, reconnecting for ever
+    Watch(leader::Watch),
+    /// Hand the leadership over, and wait until the successor leads
+    Transfer(operate::Transfer),
+    /// Stop one node from leading, across restarts, until it is resumed
+    ///
+    /// A leader hands over. The node still votes. If it cannot be reached, no other is paused.
+    Pause(operate::OneNode),
+    /// Let a paused node lead again. The sitting leader stays
+    Resume(operate::OneNode),
+    /// List the members, or replace them
+    Members(members::Members),
     #[command(about = recover::ABOUT.lines().next(), long_about = recover::ABOUT)]
     Recover(recover::Recover),
 }
@@ -26,10 +61,45 @@ enum Command {
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Demo(command) => block_on(command.run()),
             Self::Serve(settings) => serve::serve(settings.load()?),
-            Self::Recover(command) => command.run(),
             Self::CheckConfig(command) => command.run(),
+            Self::Status(command) => block_on(command.run()),
+            Self::Leader(command) => block_on(command.run()),
+            Self::Watch(command) => block_on(command.run()),
+            Self::Transfer(command) => block_on(command.run()),
+            Self::Pause(command) => block_on(command.set_paused(true)),
+            Self::Resume(command) => block_on(command.set_paused(false)),
+            Self::Members(command) => block_on(command.run()),
+            Self::Recover(command) => command.run(),
         }
+    }
+}
+
+fn with_exit_codes(command: clap::Command) -> clap::Command {
+    if command.get_arguments().any(|a| a.get_id() == "endpoints") {
+        command.after_help(EXIT_CODES)
+    } else {
+        command
+    }
+}
+
+fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<ExitCode> {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    let runtime = builder.enable_all().build()?;
+    let outcome = runtime.block_on(command);
+    // A name lookup that hangs, or a read of standard input, must not hold up the exit.
+    runtime.shutdown_background();
+    outcome.map(|()| ExitCode::SUCCESS)
+}
+
+fn exit_code(error: &anyhow::Error) -> u8 {
+    match error.downcast_ref().map(ClientError::kind) {
+        None if error.is::<ConfigError>() => 2,
+        None | Some(ClientErrorKind::Refused) => 1,
+        Some(ClientErrorKind::Invalid) => 2,
+        Some(ClientErrorKind::NoLeader) => 3,
+        Some(ClientErrorKind::Unreachable) => 4,
     }
 }
 
@@ -40,7 +110,7 @@ pub fn main() -> ExitCode {
         Err(error) if error.is::<output::Closed>() => ExitCode::SUCCESS,
         Err(error) => {
             output::note(&format!("error: {error:#}"));
-            ExitCode::from(if error.is::<ConfigError>() { 2 } else { 1 })
+            ExitCode::from(exit_code(&error))
         }
     }
 }

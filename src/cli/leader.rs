@@ -1,0 +1,96 @@
+//! `leader` and `watch`.
+
+use std::time::SystemTime;
+
+use super::connect::Connect;
+use super::output;
+use crate::client::{Client, ClientError, Sighting};
+use crate::proto::{GetLeaderResponse, WatchLeaderResponse};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Leader {
+    /// Wait until there is a leader: for ever, unless --timeout is given
+    #[arg(long)]
+    wait: bool,
+    /// Print GetLeader's JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    connect: Connect,
+}
+
+impl Leader {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let client = self.connect.client()?;
+        let Sighting { leader, is_leader } = if self.wait {
+            self.wait(&client).await?
+        } else {
+            client.find_leader().await?.1
+        };
+        if !self.json {
+            return output::line(&output::leader(&leader));
+        }
+        output::json(&GetLeaderResponse {
+            leader: Some(leader),
+            is_leader: Some(is_leader),
+        })
+    }
+
+    async fn wait(&self, client: &Client) -> Result<Sighting, ClientError> {
+        let mut watch = client.watch();
+        let sighting = async {
+            loop {
+                match watch.next_sighting().await {
+                    Ok(sighting) => return sighting,
+                    Err(why) => output::note(&format!("waiting for a leader: {why}")),
+                }
+            }
+        };
+        let Some(timeout) = self.connect.timeout else {
+            return Ok(sighting.await);
+        };
+        let outcome = tokio::time::timeout(timeout, sighting).await;
+        outcome.or_else(|_| watch.merged().0)
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Watch {
+    /// Print WatchLeader's JSON, one object on each line
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    connect: Connect,
+}
+
+impl Watch {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let client = self.connect.client()?;
+        let mut watch = client.watch();
+        let mut closed = std::pin::pin!(output::closed());
+        loop {
+            let view = tokio::select! {
+                view = watch.next_sighting() => view,
+                () = &mut closed => return Ok(()),
+            };
+            let mut said = WatchLeaderResponse::default();
+            // Of several nodes, none is "the node that answers".
+            let is_leader = view.as_ref().is_ok_and(|sighting| sighting.is_leader);
+            said.is_leader = (client.endpoints().len() == 1).then_some(is_leader);
+            match view {
+                Ok(sighting) => said.leader = Some(sighting.leader),
+                Err(why) => said.no_leader_reason = why.to_string().replace('\n', " | "),
+            }
+            self.print(&said)?;
+        }
+    }
+
+    fn print(&self, said: &WatchLeaderResponse) -> anyhow::Result<()> {
+        let time = humantime::format_rfc3339_millis(SystemTime::now());
+        match &said.leader {
+            _ if self.json => output::json(said),
+            Some(leader) => output::line(&format!("{time} {}", output::leader(leader))),
+            None => output::line(&format!("{time} no leader: {}", said.no_leader_reason)),
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! `members` and `members set`.
+
+use super::connect::Connect;
+use super::output;
+use crate::client::{Client, ClientError, ClientErrorKind};
+use crate::config::member_list::MemberList;
+use crate::proto::{ListMembersRequest, Member, ReconfigureRequest};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Members {
+    #[command(subcommand)]
+    action: Option<Action>,
+    /// Print the JSON of ListMembers, or of Reconfigure
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(flatten)]
+    connect: Connect,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Action {
+    /// Replace the member list of a running cluster
+    ///
+    /// Start added nodes first, with the new list and bootstrap = false. Afterwards put the new
+    /// list in every node's configuration, because a node that loses its disk starts from that.
+    #[command(after_help = "Example:\n  \
+        electd members set 1=db-0:7381 2=db-1:7381/weight=2 3=db-2:7381 4=dr:7381/observer")]
+    Set {
+        /// The whole new list, each as ID=HOST:PORT[/observer][/weight=N][/group=NAME]
+        #[arg(required = true, value_name = "MEMBER")]
+        members: Vec<String>,
+    },
+}
+
+impl Members {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let client = self.connect.client()?;
+        match &self.action {
+            None => self.list(&client).await,
+            Some(Action::Set { members }) => self.set(&client, &members.join(",")).await,
+        }
+    }
+
+    async fn list(&self, client: &Client) -> anyhow::Result<()> {
+        // A node that follows the leader has the list in force. One that is cut off may not.
+        if let Err(error) = client.find_leader().await {
+            if error.kind() != ClientErrorKind::NoLeader {
+                return Err(error.into());
+            }
+            output::note("warning: no leader is known, so this list may be out of date");
+        }
+        let answer = client.first_answer(|endpoint| async move {
+            (endpoint.ask(endpoint.admin().list_members(ListMembersRequest {}))).await
+        });
+        let answer = answer.await?;
+        if self.json {
+            return output::json(&answer);
+        }
+        print(&answer.members)?;
+        if !answer.next_members.is_empty() {
+            output::lines(&[String::new(), "A change is under way, to:".into()])?;
+            print(&answer.next_members)?;
+        }
+        Ok(())
+    }
+
+    async fn set(&self, client: &Client, text: &str) -> anyhow::Result<()> {
+        let MemberList { members, mistakes } = MemberList::from_text(text);
+        if !mistakes.is_empty() {
+            return Err(ClientError::invalid(mistakes.join("\n")).into());
+        }
+        let (endpoint, _) = client.find_leader().await?;
+        let mut admin = endpoint.admin();
+        let call = admin.reconfigure(endpoint.authorized(ReconfigureRequest { members }));
+        let answer = self.connect.change(endpoint, call).await?;
+        output::note("Now put this list in every node's configuration too.");
+        if self.json {
+            output::json(&answer)
+        } else {
+            print(&answer.members)
+        }
+    }
+}
+
+fn print(members: &[Member]) -> anyhow::Result<()> {
+    let cells = |member: &Member| {
+        let (role, weight) = match member.observer {
+            true => ("observer", "-".into()),
+            false => ("voter", member.weight.unwrap_or(1).to_string()),
+        };
+        let (address, group) = (member.address.clone(), member.group.clone());
+        [member.id.to_string(), address, role.into(), weight, group]
+    };
+    let header = ["ID", "ADDRESS", "ROLE", "WEIGHT", "GROUP"];
+    output::lines(&output::table(header, members.iter().map(cells)))
+}

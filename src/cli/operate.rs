@@ -1,0 +1,102 @@
+//! `transfer`, `pause` and `resume`.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use serde_json::json;
+
+use super::connect::Connect;
+use super::output;
+use crate::client::{Client, ClientError, ClientErrorKind, Endpoint};
+use crate::proto::{PauseRequest, ResumeRequest, TransferLeadershipRequest};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Transfer {
+    /// The successor [default: the best of the other voters]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    id: Option<u32>,
+    /// Print TransferLeadership's JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    connect: Connect,
+}
+
+impl Transfer {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let client = self.connect.client()?;
+        let (endpoint, _) = client.find_leader().await?;
+        let request = endpoint.authorized(TransferLeadershipRequest { target_id: self.id });
+        let mut admin = endpoint.admin();
+        let call = admin.transfer_leadership(request);
+        let answer = self.connect.change(endpoint, call).await?;
+        match &answer.leader {
+            Some(leader) if !self.json => output::line(&output::leader(leader)),
+            _ => output::json(&answer),
+        }
+    }
+}
+
+/// The arguments of `pause` and `resume`.
+#[derive(Debug, clap::Args)]
+pub(crate) struct OneNode {
+    /// The node, which must be at one of the endpoints [default: the node at the only endpoint]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    id: Option<u32>,
+    /// Print the node's id, and whether it is paused, as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    connect: Connect,
+}
+
+impl OneNode {
+    pub async fn set_paused(self, paused: bool) -> anyhow::Result<()> {
+        let (id, node) = self.find(&self.connect.client()?).await?;
+        let mut admin = node.admin();
+        if paused {
+            let call = admin.pause(node.authorized(PauseRequest {}));
+            self.connect.change(&node, call).await?;
+        } else {
+            let call = admin.resume(node.authorized(ResumeRequest {}));
+            self.connect.change(&node, call).await?;
+        }
+        match (self.json, paused) {
+            (true, _) => output::json(&json!({"id": id, "paused": paused})),
+            (false, true) => output::line(&format!("node {id} is paused; it votes but won't lead")),
+            (false, false) => output::line(&format!("node {id} may lead again")),
+        }
+    }
+
+    /// The node's id, and a connection that can reach no other node.
+    async fn find(&self, client: &Client) -> Result<(u32, Endpoint), ClientError> {
+        if self.id.is_none() && !is_one_node(client.endpoints()).await {
+            let what =
+                "the endpoints reach several nodes; name one by its id, or give only its own";
+            return Err(ClientError::invalid(what));
+        }
+        let found = client.first_answer(|endpoint| async move {
+            let node = endpoint.pinned();
+            let found = node.status().await?.id;
+            match self.id.filter(|wanted| *wanted != found) {
+                None => Ok((found, node)),
+                Some(wanted) => {
+                    let what = format!("this is node {found}, not node {wanted}");
+                    Err(node.error(ClientErrorKind::Unreachable, &what))
+                }
+            }
+        });
+        found.await
+    }
+}
+
+/// A name with several addresses of one family stands for several nodes, as a headless Service's does.
+async fn is_one_node(endpoints: &[Endpoint]) -> bool {
+    let [endpoint] = endpoints else {
+        return false;
+    };
+    let found = tokio::net::lookup_host(&endpoint.address).await;
+    let ips = found.into_iter().flatten().map(|address| address.ip());
+    let (v4, v6): (BTreeSet<_>, BTreeSet<_>) = ips.partition(IpAddr::is_ipv4);
+    v4.len() <= 1 && v6.len() <= 1
+}
