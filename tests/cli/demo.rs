@@ -1,0 +1,153 @@
+//! `demo`, without a terminal.
+
+use std::fs;
+use std::net::TcpListener;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+
+use crate::common::wait_until;
+use crate::process::{Running, command, run};
+
+/// A block of free ports below the ephemeral range. A socket on its last keeps other tests out.
+fn claim_ports() -> (u16, TcpListener) {
+    static TAKEN: AtomicU32 = AtomicU32::new(0);
+    let bind = |port| TcpListener::bind(("127.0.0.1", port)).ok();
+    let attempt = |_| {
+        let turn = std::process::id() * 17 + TAKEN.fetch_add(1, Ordering::Relaxed);
+        let base = 20_000 + u16::try_from(turn % 400).unwrap() * 30;
+        // Connecting, unlike binding, leaves no socket for another test's child to inherit.
+        let is_free = |port| std::net::TcpStream::connect(("127.0.0.1", port)).is_err();
+        let lock = bind(base + 29)?;
+        (base..base + 29).all(is_free).then_some((base, lock))
+    };
+    (0..400).find_map(attempt).expect("free ports")
+}
+
+struct Demo {
+    process: Running,
+    port: u16,
+    /// The process ids of the nodes.
+    nodes: Vec<String>,
+    files: TempDir,
+    _lock: TcpListener,
+}
+
+impl Demo {
+    /// Returns once the table of the first election has been printed.
+    async fn start() -> Self {
+        let ((port, _lock), files) = (claim_ports(), TempDir::new().unwrap());
+        let mut demo = command(&format!("demo --base-port {port}"));
+        demo.env("TMPDIR", files.path())
+            .env("ELECTD_LEASE", "not for the demo's nodes");
+        let mut process = Running::start(demo);
+        process
+            .prints(&format!("grpcurl -plaintext localhost:{port} "))
+            .await;
+        process.prints("is elected in epoch").await;
+        process.prints("NODE").await;
+        let mut nodes = Vec::new();
+        for _ in 0..3 {
+            let row = process.prints("127.0.0.1:").await;
+            nodes.push(row.rsplit(' ').next().unwrap().to_owned());
+        }
+        assert!(nodes.iter().all(|pid| is_alive(pid)));
+        assert_eq!(fs::read_dir(&files).unwrap().count(), 1);
+        Self {
+            process,
+            port,
+            nodes,
+            files,
+            _lock,
+        }
+    }
+
+    async fn press(&mut self, keys: &str, effect: &str) {
+        self.process.types(keys).await;
+        self.process.prints(effect).await;
+    }
+
+    fn signal(&self, signal: Signal) {
+        let pid = Pid::from_raw(self.process.child.id().unwrap().cast_signed());
+        kill_process(pid.unwrap(), signal).unwrap();
+    }
+
+    async fn ends_cleanly(mut self) {
+        assert_eq!(self.process.exit_code().await, Some(0));
+        assert!(!self.nodes.iter().any(|pid| is_alive(pid)));
+        assert_eq!(fs::read_dir(&self.files).unwrap().count(), 0);
+    }
+}
+
+/// A zombie has no command line.
+fn is_alive(pid: &str) -> bool {
+    fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| !line.is_empty())
+}
+
+#[tokio::test]
+async fn keys_break_the_cluster_and_each_election_is_told() {
+    let mut demo = Demo::start().await;
+    let ask = format!("leader --wait -e localhost:{}", demo.port);
+    run(command(&ask)).await.is(0, "(demo-");
+
+    demo.press("1a", "you advanced node 1's data to zxid 10")
+        .await;
+    demo.press("2f", "you froze node 2").await;
+    demo.press("3k", "you killed node 3").await;
+    demo.press("a", "node 3 is down").await;
+    demo.process
+        .prints("no leader: 1 of 3 voters reachable")
+        .await;
+    demo.press("2f", "you thawed node 2").await;
+    let told = demo.process.prints("node 1 is elected").await;
+    assert!(told.ends_with("zxid 10 > 0"), "{told}");
+
+    demo.press("3r", "you restarted node 3").await;
+    demo.press("1s", "you stopped node 1").await;
+    demo.process.prints("is elected").await;
+    demo.process.types("q").await;
+    demo.ends_cleanly().await;
+}
+
+#[tokio::test]
+async fn a_signal_leaves_nothing_behind_even_with_a_frozen_node() {
+    for signal in [Signal::TERM, Signal::HUP, Signal::INT] {
+        let mut demo = Demo::start().await;
+        demo.press("2f", "you froze node 2").await;
+        demo.signal(signal);
+        demo.ends_cleanly().await;
+    }
+}
+
+#[tokio::test]
+async fn a_closed_pipe_leaves_nothing_behind() {
+    let demo = Demo::start().await;
+    assert_eq!(demo.process.close().await, Some(0));
+    assert!(!demo.nodes.iter().any(|pid| is_alive(pid)));
+    assert_eq!(fs::read_dir(&demo.files).unwrap().count(), 0);
+}
+
+#[tokio::test]
+async fn the_nodes_die_even_if_the_demo_is_killed() {
+    let mut demo = Demo::start().await;
+    demo.press("2f", "you froze node 2").await;
+    demo.signal(Signal::KILL);
+    wait_until("the nodes to die", async || {
+        !demo.nodes.iter().any(|pid| is_alive(pid))
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_taken_port_is_named() {
+    let ((port, _lock), files) = (claim_ports(), TempDir::new().unwrap());
+    let _taken = TcpListener::bind(("127.0.0.1", port + 11)).unwrap();
+    let mut demo = command(&format!("demo --base-port {port}"));
+    demo.env("TMPDIR", files.path());
+    run(demo)
+        .await
+        .is(1, &format!("port {} is taken", port + 11))
+        .is(1, "--base-port");
+    assert_eq!(fs::read_dir(&files).unwrap().count(), 0);
+}

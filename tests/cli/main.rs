@@ -1,0 +1,13 @@
+//! The command line, the configuration and the Rust client, against real processes.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod ask;
+mod client;
+mod configuration;
+mod demo;
+mod manual;
+mod operate;
+mod process;
+mod security;
