@@ -1,5 +1,7 @@
 //! `electd.v1.Admin`
 
+use std::time::Duration;
+
 use tokio::time::timeout;
 use tonic::{Request, Response, Result, Status};
 
@@ -13,6 +15,8 @@ use crate::proto::{self, ForwardedCall, ForwardedReply, Leader};
 
 /// How many leases a transfer waits for a leader. A release that is lost costs one.
 const TRANSFER_LEASES: u32 = 3;
+/// How long a call waits for a write that neither ends nor fails.
+const STALLED_DISK: Duration = Duration::from_secs(5);
 
 #[tonic::async_trait]
 impl Admin for Api {
@@ -90,7 +94,9 @@ impl Admin for Api {
 
 impl Api {
     async fn store<T: Default>(&self, change: election::Request) -> Result<Response<T>> {
-        self.node.request(change).await?.map_err(refusal_status)?;
+        let stored = timeout(STALLED_DISK, self.node.request(change)).await;
+        let stored = stored.unwrap_or(Ok(Err(election::Refusal::NotStored)));
+        stored?.map_err(refusal_status)?;
         Ok(Response::new(T::default()))
     }
 
