@@ -84,7 +84,10 @@ impl Dial {
         &self,
         to: &[SocketAddr],
     ) -> Result<(Socket, Option<CertificateDer<'static>>)> {
-        let stream = TcpStream::connect(to).await?;
+        // All at once: in turn, an address that swallows connections would hide the rest.
+        ensure!(!to.is_empty(), "name not found");
+        let attempts = to.iter().map(|to| Box::pin(TcpStream::connect(to)));
+        let (stream, _) = future::select_ok(attempts).await?;
         stream.set_nodelay(true)?;
         let Some(tls) = &self.local.tls else {
             return Ok((Either::Left(stream), None));
