@@ -1,0 +1,202 @@
+//! Clients that fail, stall or send nonsense.
+
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use electd::proto::peer_client::PeerClient;
+use electd::proto::{
+    Envelope, ExchangeRequest, Frame, GetLeaderRequest, Greeting, Heartbeat, envelope, frame,
+};
+use futures_util::future::join_all;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio_stream::StreamExt;
+use tonic::Code;
+
+use crate::common::{Node, channel, in_time, member, within};
+use crate::{LEASE, SLACK, cluster, refusal};
+
+const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0";
+
+fn ports(node: &Node) -> [SocketAddr; 3] {
+    [node.admin_address, node.peer_address, node.http_address]
+}
+
+#[tokio::test]
+async fn after_a_kill_every_kind_of_answer_comes_to_the_same_leader() {
+    let mut cluster = cluster(3);
+    cluster.start_led_by(3).await;
+    let watches = [cluster[1].watch().await, cluster[2].watch().await];
+    cluster[3].kill();
+    let leader = cluster.leader().await;
+    for (id, mut watch) in (1..).zip(watches) {
+        let told = watch.until(|named| named.is_some_and(|l| l.id != 3)).await;
+        assert_eq!(told.leader.as_ref(), Some(&leader));
+        assert_eq!(cluster[id].status().await.leader.as_ref(), Some(&leader));
+        let json = cluster[id].get("/leader").await.json();
+        assert_eq!(json["leader"], serde_json::to_value(&leader).unwrap());
+        assert_eq!(cluster[id].get("/").await.json()["name"], *leader.name);
+    }
+}
+
+#[tokio::test]
+async fn no_client_holds_up_a_leader_that_is_told_to_stop() {
+    let (mut cluster, links) = crate::wired(3);
+    cluster.start_led_by(3).await;
+    let mut watch = cluster[3].watch().await;
+    watch.next().await.unwrap();
+
+    // A watch that has stopped reading, through a proxy that is then cut.
+    let through = links.listen(9, 3, cluster[3].admin_address);
+    let mut stopped = electd::proto::election_client::ElectionClient::new(channel(through));
+    let request = electd::proto::WatchLeaderRequest {};
+    let _stopped = stopped.watch_leader(request).await.unwrap();
+    links.cut(&[(9, 3), (3, 9)]);
+    let mut held = Vec::new();
+    for address in ports(&cluster[3]) {
+        for start in [b"", HTTP2_PREFACE, b"GET /leader HTTP/1.1\r\nhost"] {
+            let mut socket = TcpStream::connect(address).await.unwrap();
+            socket.write_all(start).await.unwrap();
+            held.push(socket);
+        }
+    }
+
+    let exit = within(Duration::from_secs(2) + SLACK, cluster[3].terminate()).await;
+    assert!(exit.success(), "{exit}");
+    assert_eq!(watch.next().await.unwrap().is_leader, Some(false));
+    let end = loop {
+        match watch.next().await {
+            Ok(message) => assert_eq!(message.is_leader, Some(false)),
+            Err(status) => break status,
+        }
+    };
+    assert_eq!(end.code(), Code::Unavailable, "{end:?}");
+    assert_eq!(cluster.leader().await.id, 2);
+}
+
+#[tokio::test]
+async fn failover_works_after_nonsense_on_every_port() {
+    let mut cluster = cluster(3);
+    let leader = cluster.start_led_by(3).await;
+    let mut random = fastrand::Rng::with_seed(1);
+    for node in cluster.nodes() {
+        for address in ports(node) {
+            send_junk(address, &mut random).await;
+        }
+        let oversized = vec![member(1, "x".repeat(1 << 20))];
+        refusal(node.reconfigure(oversized).await, Code::OutOfRange);
+        greet_wrongly(node).await;
+    }
+    assert_eq!(cluster.leader().await, leader);
+    cluster[3].kill();
+    assert_eq!(cluster.leader().await.id, 2);
+}
+
+async fn send_junk(address: SocketAddr, random: &mut fastrand::Rng) {
+    let noise: Vec<u8> = (0..4096).map(|_| random.u8(..)).collect();
+    let endless_header = [b"GET / HTTP/1.1\r\nx: ", &[b'x'; 1 << 20][..]].concat();
+    for bytes in [
+        &[][..],
+        &noise,
+        &[HTTP2_PREFACE, &noise].concat(),
+        b"POST /electd.v1.Peer/Exchange HTTP/1.1\r\nhost: x\r\ncontent-length: 9\r\n\r\n",
+        &endless_header,
+    ] {
+        for reset in [false, true] {
+            let mut socket = TcpStream::connect(address).await.unwrap();
+            // The node may hang up before it has read all.
+            let _ = in_time("a write", socket.write_all(bytes)).await;
+            if reset {
+                socket.set_zero_linger().unwrap();
+            }
+        }
+    }
+}
+
+async fn greet_wrongly(node: &Node) {
+    let stranger = Greeting {
+        cluster: "test".into(),
+        id: 77,
+        expected_id: node.id,
+        min_version: 1,
+        max_version: 1,
+        ..Greeting::default()
+    };
+    let edits: [fn(&mut Greeting); 6] = [
+        |greeting| greeting.id = 0,
+        |greeting| greeting.id = greeting.expected_id,
+        |greeting| greeting.expected_id = 78,
+        |greeting| greeting.cluster = "another".into(),
+        |greeting| (greeting.min_version, greeting.max_version) = (900, 901),
+        |greeting| greeting.name = "x".repeat(1 << 20),
+    ];
+    for edit in edits {
+        let mut greeting = stranger.clone();
+        edit(&mut greeting);
+        let answer = exchange(node, vec![frame::Kind::Greeting(greeting)]).await;
+        assert_ne!(answer.unwrap_err().message(), "");
+    }
+    let heartbeat = frame::Kind::Envelope(Envelope {
+        message: Some(envelope::Message::Heartbeat(Heartbeat {
+            epoch: 1000,
+            ..Heartbeat::default()
+        })),
+        ..Envelope::default()
+    });
+    exchange(node, vec![heartbeat.clone()]).await.unwrap_err();
+    // An unknown id is let in as an observer, whose heartbeat counts for nothing.
+    let frames = vec![frame::Kind::Greeting(stranger), heartbeat];
+    exchange(node, frames).await.unwrap();
+}
+
+/// Sends these frames, and waits for the first in answer.
+async fn exchange(node: &Node, frames: Vec<frame::Kind>) -> Result<(), tonic::Status> {
+    let request = |kind| ExchangeRequest {
+        frame: Some(Frame { kind: Some(kind) }),
+    };
+    let requests = tokio_stream::iter(frames).map(request);
+    let mut client = PeerClient::new(channel(node.peer_address));
+    let answers = client.exchange(requests.chain(tokio_stream::pending()));
+    let mut answers = answers.await?.into_inner();
+    in_time("a frame", answers.message()).await.map(drop)
+}
+
+#[tokio::test]
+async fn a_peer_rejoins_past_hundreds_of_silent_connections_which_are_then_closed() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let current = maximum;
+    setrlimit(Resource::Nofile, Rlimit { current, maximum }).unwrap();
+    let mut cluster = cluster(3);
+    // Longer than the rejoin may take, which so cannot have waited for a free place.
+    let timeout = LEASE * 3 + SLACK;
+    cluster.set("limits.handshake_timeout", format!("{timeout:?}"));
+    let leader = cluster.start_led_by(3).await;
+    let addresses = ports(&cluster[3]).repeat(300);
+    let silent = join_all(addresses.into_iter().map(TcpStream::connect)).await;
+
+    cluster[1].kill();
+    assert_eq!(within(LEASE + SLACK, cluster.start()).await, leader);
+    for socket in silent {
+        let (mut socket, mut settings) = (socket.unwrap(), Vec::new());
+        // A reset closes it as well as an end does.
+        let _ = in_time("a close", socket.read_to_end(&mut settings)).await;
+    }
+    assert_eq!(cluster.leader().await, leader);
+}
+
+#[tokio::test]
+async fn queries_in_a_row_do_not_wait_for_delayed_acknowledgements() {
+    let mut cluster = cluster(1);
+    cluster.start().await;
+    let mut client = cluster[1].election();
+    let mut delayed = 0;
+    for _ in 0..1000 {
+        let asked = Instant::now();
+        let answer = client.get_leader(GetLeaderRequest { wait: false }).await;
+        answer.unwrap();
+        delayed += u32::from(asked.elapsed() >= Duration::from_millis(40));
+    }
+    // A busy machine delays a few. The network tests read the option off each socket instead.
+    assert!(delayed < 50, "{delayed} of 1000 took 40 ms");
+}

@@ -1,0 +1,67 @@
+//! The HTTP routes.
+
+use serde_json::json;
+
+use crate::cluster;
+use crate::common::{http, wait_until};
+
+#[tokio::test]
+async fn every_route_answers_while_there_is_a_leader() {
+    let mut cluster = cluster(3);
+    let epoch = cluster.start_led_by(3).await.epoch.to_string();
+    let leader = json!({"id": 3, "name": "node-3", "address": "app-3:8080", "epoch": epoch});
+    for node in cluster.nodes() {
+        let leads = node.id == 3;
+        let answer = node.get("/leader").await;
+        assert_eq!(answer.status, 200);
+        assert!(answer.head.contains("application/json"), "{answer:?}");
+        assert_eq!(answer.json(), json!({"leader": leader, "isLeader": leads}));
+
+        for method in ["GET", "HEAD", "OPTIONS"] {
+            let answer = http(node.http_address, method, "/is-leader").await;
+            assert_eq!(answer.status, if leads { 200 } else { 503 }, "{method}");
+        }
+        let root = node.get("/").await;
+        assert_eq!((root.status, root.json()), (200, json!({"name": "node-3"})));
+
+        let status = node.get("/status").await.json();
+        let state = if leads {
+            "STATE_LEADING"
+        } else {
+            "STATE_FOLLOWING"
+        };
+        assert_eq!(status["state"], state);
+        assert_eq!(status["isLeader"], leads);
+        assert_eq!(status["leader"], leader);
+        assert_eq!(
+            status["vote"]["position"],
+            json!({"epoch": "0", "zxid": "0"})
+        );
+
+        assert_eq!(node.get("/livez").await.status, 200);
+        wait_until("readiness", async || {
+            node.get("/readyz").await.status == 200
+        })
+        .await;
+    }
+}
+
+#[tokio::test]
+async fn a_lone_node_is_live_but_not_ready_and_names_no_one() {
+    let mut cluster = cluster(3);
+    cluster[1].start().await;
+    let node = &cluster[1];
+    for (path, status) in [
+        ("/leader", 503),
+        ("/is-leader", 503),
+        ("/readyz", 503),
+        ("/livez", 200),
+        ("/status", 200),
+        ("/no-such-route", 404),
+    ] {
+        assert_eq!(node.get(path).await.status, status, "{path}");
+    }
+    let root = node.get("/").await;
+    assert_eq!((root.status, root.json()), (200, json!({"name": ""})));
+    assert_eq!(http(node.http_address, "POST", "/leader").await.status, 405);
+}
