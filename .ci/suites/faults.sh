@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Real packet drops, names, disks and clocks, then a brief chaos run. Needs root.
+set -euo pipefail
+
+packages=(e2fsprogs faketime iproute2 mount nftables util-linux)
+if ! dpkg --status "${packages[@]}" > /dev/null 2>&1; then
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${packages[@]}"
+fi
+
+# These tests mostly wait, so more of them run at once than there are cores.
+cargo test --locked --test network -- --test-threads 4 --show-output
+CHAOS_SEED=2 CHAOS_SECONDS=45 cargo test --locked --test chaos -- --show-output
