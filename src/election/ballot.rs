@@ -37,15 +37,6 @@ impl Election {
         }
     }
 
-    /// The best of the voters that this node beat. One that is behind is seldom even eligible.
-    fn runner_up(&self) -> Option<Vote> {
-        (self.links.all_heard())
-            .filter(|peer| self.membership.may_lead(peer.own.candidate))
-            .map(|peer| peer.own)
-            .filter(|vote| *vote < self.own_vote())
-            .max()
-    }
-
     /// Takes this node out of the race, once it has a leader.
     pub(super) fn close_ballot(&mut self) {
         self.vote = None;
