@@ -111,18 +111,24 @@ impl Election {
         }));
     }
 
-    /// Whether this node leads, and a quorum both stores the present membership and covers the
-    /// whole lease. Without the second, a long promise from a voter that is about to leave
-    /// could keep the lease alive after the new voters' short ones had run out.
+    /// Whether this node leads, and may build on the present membership.
     fn is_settled(&self) -> bool {
         let Role::Leading(leadership) = &self.role else {
             return false;
         };
-        let lease = &leadership.lease;
-        let agrees =
-            |cover: &Cover| cover.version == self.membership.version && cover.until >= lease.end();
-        self.synced_version() == self.membership.version
-            && self.membership.is_quorum(|id| lease.holds(id, agrees))
+        let (lease, version) = (&leadership.lease, self.membership.version);
+        // Once its cover has run out, a voter may have lost its disk and rejoined.
+        let stores_it = |cover: &Cover| cover.version == version && self.now < cover.until;
+        // Otherwise a long promise from a voter that is about to leave could keep the lease
+        // alive after the new voters' short ones had run out.
+        let covers_lease = |cover: &Cover| cover.until >= lease.end();
+        // The two quorums may differ, or one voter with a long lease and a failed disk would
+        // keep the lease for ever beyond the reach of those that store the membership.
+        self.synced_version() == version
+            && self.membership.is_quorum(|id| lease.holds(id, stores_it))
+            && self
+                .membership
+                .is_quorum(|id| lease.holds(id, covers_lease))
     }
 
     fn is_answered_by(&self, roster: &Roster) -> bool {

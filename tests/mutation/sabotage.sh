@@ -60,9 +60,9 @@ sabotage 'a blank node believes the first peer' blank.rs \
 sabotage 'no joint quorum' membership.rs \
     '.all(|roster| roster.voters.is_quorum(&counts))' '.any(|roster| roster.voters.is_quorum(&counts))'
 sabotage 'a step before a quorum stores the last' reconfigure.rs \
-    'cover.version == self.membership.version &&' ''
+    'cover.version == version &&' ''
 sabotage 'a step before a quorum covers the lease' reconfigure.rs \
-    '&& cover.until >= lease.end()' ''
+    'cover.until >= lease.end()' 'true'
 sabotage 'no restamp on taking office' lead.rs \
     'self.restamp(leadership.epoch);' ''
 sabotage 'a release while the app may act' lead.rs \

@@ -9,7 +9,7 @@ make_scratch() {
     rm -rf "${dir:?}/src" "${dir:?}/tests"
     mkdir -p "$dir/src" "$dir/tests"
     cp -a "$root/src/election" "$dir/src/"
-    cp -a "$root/tests/simulation" "$root/tests/scenarios" "$dir/tests/"
+    cp -a "$root"/tests/{model,scenarios,simulation} "$dir/tests/"
     cp "$root/Cargo.lock" "$dir/"
     cat >"$dir/Cargo.toml" <<'TOML'
 [package]

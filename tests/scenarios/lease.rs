@@ -176,3 +176,12 @@ fn a_candidate_gives_up_as_soon_as_it_should_not_or_cannot_win() {
         node.ask(Request::SetPosition(at(0, 1)));
     });
 }
+
+/// A hole: any node that could open a link could end a leadership with one message.
+#[test]
+fn a_heartbeat_from_outside_the_voters_deposes_no_one() {
+    let mut node = Node::leading(3);
+    node.link_as(9, |n| n.membership = members(version(2, 0), 1..=3));
+    assert!(!node.accepts_heartbeat(9, 2));
+    assert!(node.leads());
+}

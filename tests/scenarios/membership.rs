@@ -151,6 +151,42 @@ fn a_step_waits_for_a_quorum_that_covers_the_whole_lease() {
     assert!(node.now + ms(490) >= lease_end);
 }
 
+/// A hole: one quorum had to do both, which none could while this voter stretched the lease.
+#[test]
+fn a_voter_with_a_long_lease_and_a_failed_disk_does_not_hold_up_a_change() {
+    let mut node = Node::leading(3);
+    node.peer(2).says.lease = ms(500);
+    node.peer(3).backs = false;
+    let request = node.ask(Request::Reconfigure(plain(1..=3)));
+    node.wait(100);
+    assert_eq!(node.reply(request), DONE);
+}
+
+#[test]
+fn a_voter_counts_as_storing_a_membership_only_while_its_cover_lasts() {
+    let mut node = Node::leading(5);
+    (2..=5).for_each(|id| node.peer(id).backs = false);
+    let request = node.ask(Request::Reconfigure(plain(1..=5)));
+    for id in 2..=3 {
+        let (epoch, stamp, version, lease) = (Epoch(1), node.now, version(1, 0), ms(1000));
+        node.receive(
+            id,
+            Message::Ack(Ack {
+                epoch,
+                stamp,
+                version,
+                lease,
+            }),
+        );
+        for _ in 0..2 {
+            node.wait(490);
+            (4..=5).for_each(|id| node.get_ack(id, 1, node.now));
+        }
+    }
+    assert!(node.leads());
+    assert_eq!(node.reply(request), None);
+}
+
 #[test]
 fn a_change_is_refused_unless_a_quorum_of_the_new_voters_has_answered_within_the_timeout() {
     let mut node = ready(3);

@@ -75,7 +75,7 @@ impl Run {
                     && world.membership(leader.0).next.is_none())
         };
         let took = self.world.run_until(self.bound(), is_settled);
-        took.expect("promise 5 is broken: the nodes agree on no leader")
+        took.expect("promise 5 is broken: the cluster does not settle on a leader")
     }
 
     fn bound(&self) -> Nanos {
