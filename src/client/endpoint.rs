@@ -177,3 +177,41 @@ impl Dialler {
         tokio::time::timeout(self.options.timeout, connect).await?
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::net::TcpListener;
+
+    use super::*;
+    use crate::Client;
+
+    /// How often three calls dial a listener that hangs up at once.
+    async fn dials(pin: bool) -> usize {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let client = Client::new([listener.local_addr().unwrap().to_string()]).unwrap();
+        let (plain, pinned) = (&client.endpoints()[0], &client.endpoints()[0].pinned());
+        let endpoint = if pin { pinned } else { plain };
+        let mut dials = 0;
+        let calls = async {
+            for _ in 0..3 {
+                assert_eq!(endpoint.status().await.unwrap_err().kind(), Unreachable);
+            }
+        };
+        let hang_up = async {
+            while listener.accept().await.is_ok() {
+                dials += 1;
+            }
+        };
+        tokio::select! {
+            () = calls => {}
+            () = hang_up => {}
+        }
+        dials
+    }
+
+    #[tokio::test]
+    async fn only_a_pinned_endpoint_never_dials_again() {
+        assert!(dials(false).await > 1);
+        assert_eq!(dials(true).await, 1);
+    }
+}

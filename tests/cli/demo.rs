@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
+use tokio::net::TcpSocket;
 
 use crate::common::wait_until;
 use crate::process::{Running, command, run};
@@ -17,12 +18,17 @@ fn claim_ports() -> (u16, TcpListener) {
     let attempt = |_| {
         let turn = std::process::id() * 17 + TAKEN.fetch_add(1, Ordering::Relaxed);
         let base = 20_000 + u16::try_from(turn % 400).unwrap() * 30;
-        // Connecting, unlike binding, leaves no socket for another test's child to inherit.
-        let is_free = |port| std::net::TcpStream::connect(("127.0.0.1", port)).is_err();
         let lock = bind(base + 29)?;
         (base..base + 29).all(is_free).then_some((base, lock))
     };
     (0..400).find_map(attempt).expect("free ports")
+}
+
+/// It does not listen, or a child forked by another test could hold the port for a moment.
+fn is_free(port: u16) -> bool {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.set_reuseaddr(true).unwrap();
+    socket.bind(([127, 0, 0, 1], port).into()).is_ok()
 }
 
 struct Demo {
