@@ -1,6 +1,7 @@
 //! Leader election over gRPC: the freshest replica wins, and two nodes never lead at once.
 
 mod api;
+mod app;
 #[doc(hidden)]
 pub mod cli;
 mod client;

@@ -49,8 +49,9 @@ async fn leader(State(api): State<Api>) -> Response {
 }
 
 async fn is_leader(State(api): State<Api>) -> Response {
-    election::leader(&api.node.snapshot())
-        .map_or_else(no_leader, |known| answer(known.is_leader(), Json(known)))
+    let snapshot = api.node.snapshot();
+    let serves = |known| answer(snapshot.serving().is_some(), Json(known));
+    election::leader(&snapshot).map_or_else(no_leader, serves)
 }
 
 async fn node_status(State(api): State<Api>) -> Response {

@@ -35,6 +35,7 @@ pub(super) fn read(reader: &mut Reader) -> Config {
         roster: unchecked_roster(&members),
         listen,
         token_file: reader.file("auth.token_file"),
+        app: super::App::read(reader),
         tls: Tls {
             peer: tls(reader, "tls.peer", "ca_file", 3),
             admin: tls(reader, "tls.admin", "client_ca_file", 2),

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use crate::election::{NodeId, Roster};
 
+mod app;
 mod keys;
 pub(crate) mod member_list;
 pub(crate) mod members;
@@ -14,6 +15,7 @@ mod reader;
 mod sources;
 pub(crate) mod value;
 
+pub(crate) use app::{App, CommandLine};
 pub(crate) use reader::InEffect;
 pub(crate) use sources::Sources;
 
@@ -40,6 +42,7 @@ pub struct Config {
     pub(crate) roster: Roster,
     pub(crate) listen: Listen,
     pub(crate) token_file: Option<PathBuf>,
+    pub(crate) app: App,
     pub(crate) tls: Tls,
     pub(crate) limits: Limits,
     pub(crate) log: Log,

@@ -8,13 +8,14 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::app_port::{AppCommand, AppPort, Cue};
 use super::calls::{Caller, Calls};
 use super::handle::Command;
 use super::{Handle, Snapshot, advice, narrate, words};
 use crate::clock;
 use crate::config::Config;
 use crate::election::{
-    AppSettings, Effect, Election, Epoch, Event, Input, NodeId, Record, Settings, Time,
+    Effect, Election, Epoch, Event, Input, NodeId, Outcome, Record, Settings, Time,
 };
 use crate::peer::{LinkEvent, Mesh, Parcel};
 use crate::proto::ForwardedCall;
@@ -32,6 +33,10 @@ pub(super) struct Driver {
     writer: Writer,
     calls: Calls,
     commands: mpsc::Receiver<Command>,
+    app_commands: mpsc::UnboundedReceiver<AppCommand>,
+    cues: watch::Sender<Cue>,
+    servings: watch::Sender<Option<Epoch>>,
+    promoted: Option<Epoch>,
     warnings: Warnings,
     snapshot: Arc<Snapshot>,
     snapshots: watch::Sender<Arc<Snapshot>>,
@@ -56,14 +61,20 @@ impl Driver {
             status: election.status(),
             directory: mesh.directory(),
             ready_from: now + config.ready_wait,
+            promoted: None,
         });
         let (sender, commands) = mpsc::channel(COMMAND_QUEUE);
+        let (app_sender, app_commands) = mpsc::unbounded_channel();
         let mut driver = Self {
             election,
             mesh,
             writer,
             calls: Calls::new(token),
             commands,
+            app_commands,
+            cues: watch::Sender::default(),
+            servings: watch::Sender::default(),
+            promoted: None,
             warnings: warnings.clone(),
             snapshots: watch::Sender::new(Arc::clone(&snapshot)),
             snapshot,
@@ -74,6 +85,11 @@ impl Driver {
         let handle = Handle {
             config,
             warnings,
+            app: AppPort {
+                commands: app_sender,
+                cues: driver.cues.subscribe(),
+            },
+            servings: driver.servings.subscribe(),
             commands: sender,
             snapshots: driver.snapshots.subscribe(),
             leaderships: driver.leaderships.subscribe(),
@@ -99,6 +115,7 @@ impl Driver {
                 written = self.writer.finished() => self.on_written(written),
                 Some(event) = self.mesh.next_event() => self.on_link(event),
                 () = &mut timer => self.step(clock::now(), Input::Tick),
+                Some(command) = self.app_commands.recv() => self.on_app(command),
                 Some(command) = self.commands.recv() => self.on_command(command),
             }
         }
@@ -108,6 +125,7 @@ impl Driver {
     async fn finish(self) {
         // Watchers and callers learn at once that the node has stopped.
         drop((self.leaderships, self.commands, self.calls));
+        drop((self.servings, self.cues, self.app_commands));
         // The links go first, so that the last write does not compete with the successor's.
         self.mesh.drain().await;
         if let Some(record) = self.stopped {
@@ -133,6 +151,22 @@ impl Driver {
                 self.step(clock::now(), Input::Request(id, request));
             }
             Command::Call(call, reply) => self.on_call(call, Caller::Client(reply)),
+        }
+    }
+
+    fn on_app(&mut self, command: AppCommand) {
+        match command {
+            AppCommand::Input(input) => self.step(clock::now(), Input::App(input)),
+            AppCommand::Request(request, reply) => {
+                let id = self.calls.track(reply);
+                self.step(clock::now(), Input::Request(id, request));
+                // What is not answered by now is in effect, and only waits for the disk.
+                self.carry_out(Effect::Reply(id, Ok(Outcome::Done)));
+            }
+            AppCommand::Promoted(epoch) => {
+                self.promoted = Some(epoch);
+                self.step(clock::now(), Input::Tick);
+            }
         }
     }
 
@@ -194,6 +228,7 @@ impl Driver {
             status: self.election.status(),
             directory: self.mesh.directory(),
             ready_from: self.snapshot.ready_from,
+            promoted: self.promoted,
         };
         if now < snapshot.ready_from
             && snapshot.mandate().is_some()
@@ -204,8 +239,10 @@ impl Driver {
         let leadership = (snapshot.status.mandate).map(|mandate| (mandate.leader, mandate.epoch));
         self.snapshot = Arc::new(snapshot);
         let before = self.snapshots.send_replace(Arc::clone(&self.snapshot));
-        (self.leaderships)
-            .send_if_modified(|last| std::mem::replace(last, leadership) != leadership);
+        update(&self.leaderships, leadership);
+        update(&self.servings, self.snapshot.serving());
+        let probes = self.cues.borrow().probes;
+        update(&self.cues, Cue::new(&self.snapshot, probes));
         before
     }
 
@@ -218,7 +255,7 @@ impl Driver {
             Effect::Reply(id, answer) => {
                 (self.calls).answered_by_election(id, answer, &self.snapshot, &self.mesh);
             }
-            Effect::Probe => {}
+            Effect::Probe => self.cues.send_modify(|cue| cue.probes += 1),
             Effect::Report(event) => {
                 if let Event::Link { peer, live: true } = event {
                     self.mesh.note_live(peer);
@@ -245,6 +282,11 @@ impl Driver {
     }
 }
 
+/// Wakes the receivers only if the value is new.
+fn update<T: Copy + PartialEq>(sender: &watch::Sender<T>, value: T) {
+    sender.send_if_modified(|last| std::mem::replace(last, value) != value);
+}
+
 fn settings(config: &Config) -> Settings {
     Settings {
         id: config.id,
@@ -253,6 +295,6 @@ fn settings(config: &Config) -> Settings {
         max_lag: config.max_lag,
         bootstrap: config.bootstrap,
         roster: config.roster.clone(),
-        app: AppSettings::default(),
+        app: crate::app::settings(config),
     }
 }

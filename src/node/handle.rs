@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::sync::{mpsc, oneshot, watch};
 use tonic::Status;
 
-use super::Snapshot;
+use super::{AppPort, Snapshot};
 use crate::config::Config;
 use crate::election::{Epoch, NodeId, Outcome, Refusal, Request};
 use crate::proto::{ForwardedCall, ForwardedReply};
@@ -22,6 +22,8 @@ pub(super) enum Command {
 pub(crate) struct Handle {
     pub config: Arc<Config>,
     pub warnings: Warnings,
+    pub app: AppPort,
+    pub(super) servings: watch::Receiver<Option<Epoch>>,
     pub(super) commands: mpsc::Sender<Command>,
     pub(super) snapshots: watch::Receiver<Arc<Snapshot>>,
     pub(super) leaderships: watch::Receiver<Option<(NodeId, Epoch)>>,
@@ -37,6 +39,11 @@ impl Handle {
     /// thread wakes each receiver itself, so these are not for handing out to clients.
     pub fn leaderships(&self) -> watch::Receiver<Option<(NodeId, Epoch)>> {
         self.leaderships.clone()
+    }
+
+    /// Wakes when [`Snapshot::serving`] changes, and closes when the node stops.
+    pub fn servings(&self) -> watch::Receiver<Option<Epoch>> {
+        self.servings.clone()
     }
 
     pub async fn request(&self, request: Request) -> Result<Result<Outcome, Refusal>, Status> {

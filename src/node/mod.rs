@@ -22,6 +22,7 @@ use crate::warnings::Warnings;
 use crate::{api, proto};
 
 mod advice;
+mod app_port;
 mod calls;
 mod driver;
 mod explain;
@@ -31,6 +32,7 @@ pub(crate) mod recover;
 mod snapshot;
 mod words;
 
+pub(crate) use app_port::{AppPort, Cue};
 use driver::Driver;
 pub(crate) use handle::Handle;
 pub(crate) use snapshot::Snapshot;
@@ -93,7 +95,8 @@ impl Node {
         let writer = Writer::spawn(store)?;
         let (driver, handle) = Driver::new(config, stored, mesh, writer, token.clone(), warnings);
         let reloading = reloader.spawn()?;
-        let ended = spawn_election(driver, stop.clone()).context("cannot start the election")?;
+        let ended = spawn_election(driver, handle.clone(), stop.clone())
+            .context("cannot start the election")?;
 
         let admin_address = admin.address;
         let stop_serving = CancellationToken::new();
@@ -144,12 +147,19 @@ impl Drop for Node {
 /// The result completes once the election has ended and let go of its port and directory.
 fn spawn_election(
     driver: Driver,
+    node: Handle,
     stop: CancellationToken,
 ) -> std::io::Result<oneshot::Receiver<()>> {
     let runtime = Builder::new_current_thread().enable_all().build()?;
     let (ended, has_ended) = oneshot::channel();
     let elect = move || {
-        runtime.block_on(driver.run(stop));
+        let lease = node.config.lease;
+        let tending = runtime.spawn(crate::app::tend(node));
+        runtime.block_on(async {
+            driver.run(stop).await;
+            // A node that had just lost its quorum may still be demoting its app.
+            let _ = tokio::time::timeout(lease, tending).await;
+        });
         // A name lookup that hangs must not hold up the exit.
         runtime.shutdown_background();
         drop(ended);

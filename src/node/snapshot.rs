@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::clock;
 use crate::config::Config;
-use crate::election::{Mandate, NodeId, Notification, Status, Time};
+use crate::election::{Epoch, Mandate, NodeId, Notification, Status, Time};
 use crate::peer::Directory;
 use crate::proto;
 
@@ -14,12 +14,21 @@ pub(crate) struct Snapshot {
     pub directory: Arc<Directory>,
     /// When the node stops waiting for links to all voters; in the past once it has had them.
     pub(super) ready_from: Time,
+    /// The last epoch in which `on_lead` succeeded.
+    pub(super) promoted: Option<Epoch>,
 }
 
 impl Snapshot {
     /// The leadership that holds at this instant.
     pub fn mandate(&self) -> Option<Mandate> {
         (self.status.mandate).filter(|mandate| clock::now() < mandate.until)
+    }
+
+    /// This node's epoch, if it leads at this instant and its `on_lead`, if any, has succeeded.
+    /// Traffic for the leader goes by this.
+    pub fn serving(&self) -> Option<Epoch> {
+        let epoch = self.mandate().filter(|m| m.leader == self.config.id)?.epoch;
+        (self.config.app.on_lead.is_none() || self.promoted == Some(epoch)).then_some(epoch)
     }
 
     pub fn leader(&self) -> Option<proto::Leader> {

@@ -1,0 +1,220 @@
+//! Brings the app to the node's role with `on_lead`, `on_follow` and `on_demote`, one at a time.
+//!
+//! Nothing is queued. After each hook the role is read afresh, so the app converges on the latest.
+
+use std::future::pending;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::command;
+use super::health::{Health, Judge};
+use super::probe::Probe;
+use crate::config::CommandLine;
+use crate::election::{AppInput, Epoch, Outcome, Request};
+use crate::node::{Cue, Handle};
+use crate::proto::Leader;
+
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const LAST_RETRY: Duration = Duration::from_secs(5);
+/// The longest that a node stays out of elections after `on_lead` has failed.
+const LONGEST_ABSTENTION: Duration = Duration::from_secs(60);
+
+struct Hooks<'a> {
+    node: &'a Handle,
+    health: &'a Health,
+    probe: Option<&'a Probe<'a>>,
+    cues: watch::Receiver<Cue>,
+    /// The leadership for which the app may have been promoted.
+    promoted: Option<Leader>,
+    /// The epoch whose role the app has taken, and how often it had restarted by then.
+    settled: Option<(u64, u64)>,
+    failed_leads: u32,
+    failed_follows: u32,
+    abstains_until: Option<Instant>,
+}
+
+/// Until the node stops.
+pub(super) async fn converge(node: &Handle, health: &Health, probe: Option<&Probe<'_>>) {
+    let mut hooks = Hooks {
+        node,
+        health,
+        probe,
+        cues: node.app.cues(),
+        promoted: None,
+        settled: None,
+        failed_leads: 0,
+        failed_follows: 0,
+        abstains_until: None,
+    };
+    // An earlier process may have left the app as primary.
+    hooks.demote().await;
+    health.set(Judge::Hooks, true);
+    while hooks.is_running() {
+        hooks.step().await;
+    }
+    if hooks.promoted.is_some() {
+        hooks.demote().await;
+    }
+}
+
+impl Hooks<'_> {
+    fn is_running(&self) -> bool {
+        self.cues.has_changed().is_ok()
+    }
+
+    fn restarts(&self) -> u64 {
+        self.probe.map_or(0, Probe::restarts)
+    }
+
+    async fn step(&mut self) {
+        self.cues.mark_unchanged();
+        if (self
+            .abstains_until
+            .take_if(|until| *until <= Instant::now()))
+        .is_some()
+        {
+            self.health.set(Judge::Hooks, true);
+        }
+        let (snapshot, restarts) = (self.node.snapshot(), self.restarts());
+        let leader = snapshot.leader();
+        let epoch = |leader: &Option<Leader>| leader.as_ref().map(|leader| leader.epoch);
+        if self.promoted.is_some() && epoch(&self.promoted) != epoch(&leader) {
+            return self.demote().await;
+        }
+        match leader.filter(|leader| self.settled != Some((leader.epoch, restarts))) {
+            Some(leader) if snapshot.is_self(&leader) => self.lead(leader).await,
+            Some(leader) => self.follow(&leader).await,
+            None => self.rest(restarts, None).await,
+        }
+    }
+
+    async fn lead(&mut self, leader: Leader) {
+        // The app may have lost its data since the probe that it won with.
+        if let Some(probe) = self.probe {
+            let passes = tokio::select! {
+                passes = probe.passes_now() => passes,
+                () = ended(self.node, leader.epoch) => return,
+            };
+            if !passes {
+                return self.rest(self.restarts(), None).await;
+            }
+        }
+        let (epoch, restarts) = (Epoch(leader.epoch), self.restarts());
+        match self.node.app.ask(Request::Promote).await {
+            Ok(Outcome::Promoted(granted)) if granted == epoch => {}
+            Ok(_) => return self.node.app.tell(AppInput::LetGo),
+            Err(_) => return,
+        }
+        self.promoted = Some(leader.clone());
+        let outcome = tokio::select! {
+            outcome = self.run("on_lead", &self.node.config.app.on_lead, Some(&leader)) => outcome,
+            // A promotion that finished now could make a second primary.
+            () = ended(self.node, leader.epoch) => {
+                return tracing::warn!("on_lead was killed: the leadership ended first");
+            }
+        };
+        if self.note("app.on_lead", outcome) {
+            self.node.app.promoted(epoch);
+            (self.settled, self.failed_leads) = (Some((leader.epoch, restarts)), 0);
+        } else {
+            self.abstain().await;
+        }
+    }
+
+    /// Hands over, and gives the others time to lead.
+    async fn abstain(&mut self) {
+        self.health.set(Judge::Hooks, false);
+        self.demote().await;
+        let first = self.node.config.lease * 2;
+        let pause = back_off(&mut self.failed_leads, first, LONGEST_ABSTENTION.max(first));
+        self.abstains_until = Some(Instant::now() + pause);
+    }
+
+    async fn follow(&mut self, leader: &Leader) {
+        let restarts = self.restarts();
+        let outcome = self.run("on_follow", &self.node.config.app.on_follow, Some(leader));
+        if self.note("app.on_follow", outcome.await) {
+            (self.settled, self.failed_follows) = (Some((leader.epoch, restarts)), 0);
+        } else {
+            let pause = back_off(&mut self.failed_follows, FIRST_RETRY, LAST_RETRY);
+            self.rest(restarts, Some(Instant::now() + pause)).await;
+        }
+    }
+
+    /// Tries until it succeeds or the node stops. Until then the node is not eligible.
+    async fn demote(&mut self) {
+        let (ended, mut failures) = (self.promoted.take(), 0);
+        self.settled = None;
+        let on_demote = &self.node.config.app.on_demote;
+        while !self.note(
+            "app.on_demote",
+            self.run("on_demote", on_demote, ended.as_ref()).await,
+        ) {
+            tokio::select! {
+                () = sleep(back_off(&mut failures, FIRST_RETRY, LAST_RETRY)) => {}
+                _stopped = self.cues.wait_for(|_| false) => return,
+            }
+        }
+        self.node.app.tell(AppInput::LetGo);
+    }
+
+    /// Waits for anything that may call for a hook.
+    async fn rest(&mut self, restarts: u64, retry_at: Option<Instant>) {
+        let probe = self.probe;
+        let restarted = async {
+            match probe {
+                Some(probe) => probe.restarted_since(restarts).await,
+                None => pending().await,
+            }
+        };
+        // A mandate that was read just after its end may be renewed, and that gives no cue.
+        let look_again = Instant::now() + self.node.config.lease;
+        let alarms = [retry_at, self.abstains_until].into_iter().flatten();
+        let alarm = alarms.fold(retry_at.unwrap_or(look_again), Instant::min);
+        tokio::select! {
+            _ = self.cues.changed() => {}
+            () = restarted => {}
+            () = sleep_until(alarm) => {}
+        }
+    }
+
+    async fn run(
+        &self,
+        name: &'static str,
+        line: &Option<CommandLine>,
+        leader: Option<&Leader>,
+    ) -> Result<()> {
+        let Some(line) = line else {
+            return Ok(());
+        };
+        let started = Instant::now();
+        command::hook(name, line, leader, self.node.config.app.hook_timeout).await?;
+        tracing::info!("{name} succeeded in {:.0?}", started.elapsed());
+        // A new role often moves the position.
+        self.probe.inspect(|probe| probe.hasten());
+        Ok(())
+    }
+
+    /// Shows a failure in the node's status until that hook succeeds.
+    fn note(&self, key: &'static str, outcome: Result<()>) -> bool {
+        let fault = outcome.as_ref().err().map(|error| format!("{error:#}"));
+        self.node.warnings.set(key, fault);
+        outcome.is_ok()
+    }
+}
+
+/// Completes when the node no longer names the leader of `epoch`.
+async fn ended(node: &Handle, epoch: u64) {
+    let is_over = |cue: &Cue| cue.leadership.is_none_or(|(_, now)| now != Epoch(epoch));
+    let _ = node.app.cues().wait_for(is_over).await;
+}
+
+/// Counts a failure, and gives a pause that doubles with each.
+fn back_off(failures: &mut u32, first: Duration, longest: Duration) -> Duration {
+    let pause = first.saturating_mul(2_u32.saturating_pow(*failures));
+    *failures = failures.saturating_add(1);
+    pause.min(longest)
+}

@@ -1,0 +1,54 @@
+//! The app beside the node. It campaigns over a stream, is run as a child, or is driven by a probe
+//! and hooks. The rules that make each safe are in `election::custody`.
+
+use std::process::Command;
+use std::sync::Arc;
+
+use futures_util::future::OptionFuture;
+
+use crate::config::Config;
+use crate::election::AppSettings;
+use crate::node::Handle;
+use crate::proto::Leader;
+
+mod command;
+mod health;
+mod hooks;
+mod probe;
+
+use health::Health;
+use probe::Probe;
+
+pub(crate) fn settings(config: &Config) -> AppSettings {
+    AppSettings {
+        required: config.app.required || config.app.is_driven(),
+        probed: config.app.probe.is_some(),
+        grace: config.app.grace,
+    }
+}
+
+/// Tends an app that the node drives, until the node stops. It belongs on the election's runtime,
+/// where clients cannot starve it.
+pub(crate) async fn tend(node: Handle) {
+    let config = Arc::clone(&node.config);
+    if !config.app.is_driven() {
+        return;
+    }
+    let health = Health::new(&node);
+    let probe = (config.app.probe.as_ref()).map(|line| Probe::new(&node, line, &health));
+    let probing = OptionFuture::from(probe.as_ref().map(Probe::repeat));
+    let hooks = || hooks::converge(&node, &health, probe.as_ref());
+    let hooks = OptionFuture::from(config.app.has_hooks().then(hooks));
+    tokio::join!(probing, hooks);
+}
+
+/// Sets the `LEADER_*` variables, which are empty with no leader.
+fn name_leader(command: &mut Command, leader: Option<&Leader>) {
+    let text = |field: fn(&Leader) -> String| leader.map(field).unwrap_or_default();
+    command.envs([
+        ("LEADER_EPOCH", text(|leader| leader.epoch.to_string())),
+        ("LEADER_ID", text(|leader| leader.id.to_string())),
+        ("LEADER_NAME", text(|leader| leader.name.clone())),
+        ("LEADER_ADDRESS", text(|leader| leader.address.clone())),
+    ]);
+}

@@ -1,0 +1,123 @@
+//! The `[app]` section, and the commands that it names.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use config::ValueKind;
+use rustix::fs::{Access, access};
+use serde_json::{Value, json};
+
+use super::reader::Reader;
+use super::sources::{Entry, Origin};
+use super::value::Setting;
+
+#[derive(Clone, Debug)]
+pub(crate) struct App {
+    pub required: bool,
+    pub grace: Duration,
+    pub probe: Option<CommandLine>,
+    pub probe_interval: Duration,
+    pub probe_timeout: Duration,
+    pub probe_failures: u32,
+    pub on_lead: Option<CommandLine>,
+    pub on_follow: Option<CommandLine>,
+    pub on_demote: Option<CommandLine>,
+    pub hook_timeout: Duration,
+    /// Whether `electd run` has a program for this node. No key sets it.
+    pub runs_program: bool,
+}
+
+impl App {
+    pub(super) fn read(reader: &mut Reader) -> Self {
+        let mut time = |key, seconds| {
+            let range = Duration::from_millis(10)..=Duration::from_secs(24 * 60 * 60);
+            reader.within(key, Duration::from_secs(seconds), range)
+        };
+        Self {
+            grace: time("app.grace", 10),
+            probe_interval: time("app.probe_interval", 1),
+            probe_timeout: time("app.probe_timeout", 2),
+            hook_timeout: time("app.hook_timeout", 30),
+            required: reader.or("app.required", false),
+            probe: reader.optional("app.probe"),
+            probe_failures: reader.within("app.probe_failures", 2, 1..=1000),
+            on_lead: reader.optional("app.on_lead"),
+            on_follow: reader.optional("app.on_follow"),
+            on_demote: reader.optional("app.on_demote"),
+            runs_program: false,
+        }
+    }
+
+    pub fn has_hooks(&self) -> bool {
+        self.on_lead.is_some() || self.on_follow.is_some() || self.on_demote.is_some()
+    }
+
+    /// Whether the node itself drives an app, which leaves no room for one that campaigns.
+    pub fn is_driven(&self) -> bool {
+        self.probe.is_some() || self.has_hooks() || self.runs_program
+    }
+}
+
+/// A program that existed when it was named, and its arguments.
+#[derive(Clone, Debug)]
+pub(crate) struct CommandLine {
+    pub program: PathBuf,
+    pub arguments: Vec<String>,
+}
+
+impl Setting for CommandLine {
+    fn parse(entry: &Entry) -> Result<Self, String> {
+        let mut arguments = words(&entry.value)?;
+        if arguments.is_empty() {
+            return Err("is an empty list; name a program, or leave the key out".into());
+        }
+        let mut program = PathBuf::from(arguments.remove(0).trim());
+        if let Origin::File(file) = &entry.origin
+            && is_path(program.as_os_str())
+        {
+            let beside = file.parent().unwrap_or(Path::new("")).join(program);
+            program = std::path::absolute(beside).map_err(|error| error.to_string())?;
+        }
+        find_program(program.as_os_str())?;
+        Ok(Self { program, arguments })
+    }
+
+    fn show(&self) -> Value {
+        let program = self.program.to_string_lossy().into_owned();
+        json!([&[program], &self.arguments[..]].concat())
+    }
+}
+
+/// Variables and flags hold only text, so there the list is written in JSON.
+fn words(value: &ValueKind) -> Result<Vec<String>, String> {
+    let not_a_list = || r#"takes a list, as in ["sh", "-c", "..."]; no shell splits it"#.into();
+    let word = |item: &config::Value| match &item.kind {
+        ValueKind::String(word) => Ok(word.clone()),
+        other => Err(format!("takes text, not {other}; put it in quotes")),
+    };
+    match value {
+        ValueKind::Array(items) => items.iter().map(word).collect(),
+        ValueKind::String(text) => serde_json::from_str(text).map_err(|_| not_a_list()),
+        _ => Err(not_a_list()),
+    }
+}
+
+fn is_path(program: &OsStr) -> bool {
+    program.as_encoded_bytes().contains(&b'/')
+}
+
+/// Finds now the mistake that would otherwise show only at a failover.
+pub(crate) fn find_program(program: &OsStr) -> Result<(), String> {
+    let runs = |path: &Path| path.is_file() && access(path, Access::EXEC_OK).is_ok();
+    let path = Path::new(program);
+    let search = std::env::var_os("PATH").unwrap_or_else(|| "/bin:/usr/bin".into());
+    let fault = match is_path(program) {
+        true if runs(path) => return Ok(()),
+        true if path.exists() => "is not an executable file",
+        true => "does not exist",
+        false if std::env::split_paths(&search).any(|dir| runs(&dir.join(path))) => return Ok(()),
+        false => "is not a program on PATH",
+    };
+    Err(format!("{program:?} {fault}"))
+}

@@ -1,0 +1,66 @@
+//! The app's own way to the election, which never queues behind clients.
+
+use tokio::sync::{mpsc, oneshot, watch};
+
+use super::Snapshot;
+use crate::election::{AppInput, Epoch, NodeId, Outcome, Refusal, Request};
+
+pub(super) enum AppCommand {
+    Input(AppInput),
+    Request(Request, oneshot::Sender<Result<Outcome, Refusal>>),
+    /// `on_lead` has succeeded in this epoch.
+    Promoted(Epoch),
+}
+
+/// What the tasks that tend the app wake for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Cue {
+    pub leadership: Option<(NodeId, Epoch)>,
+    /// The leader waits for this node's position, to hand over.
+    pub hurried: bool,
+    /// How many runs of the probe the election has asked for.
+    pub probes: u64,
+}
+
+impl Cue {
+    pub(super) fn new(snapshot: &Snapshot, probes: u64) -> Self {
+        let mandate = snapshot.status.mandate;
+        let followed = mandate.filter(|mandate| mandate.leader != snapshot.config.id);
+        let leader = followed.and_then(|mandate| snapshot.heard(mandate.leader));
+        Self {
+            leadership: mandate.map(|mandate| (mandate.leader, mandate.epoch)),
+            hurried: leader.is_some_and(|leader| leader.handing_over),
+            probes,
+        }
+    }
+}
+
+/// Commands keep their order. The queue needs no bound: a node has one app, and each of its tasks
+/// waits for an answer or a process before it says more.
+#[derive(Clone)]
+pub(crate) struct AppPort {
+    pub(super) commands: mpsc::UnboundedSender<AppCommand>,
+    pub(super) cues: watch::Receiver<Cue>,
+}
+
+impl AppPort {
+    /// Closes when the node stops.
+    pub fn cues(&self) -> watch::Receiver<Cue> {
+        self.cues.clone()
+    }
+
+    pub fn tell(&self, input: AppInput) {
+        let _ = self.commands.send(AppCommand::Input(input));
+    }
+
+    pub fn promoted(&self, epoch: Epoch) {
+        let _ = self.commands.send(AppCommand::Promoted(epoch));
+    }
+
+    /// Never waits for the disk. A node that has stopped does not lead.
+    pub async fn ask(&self, request: Request) -> Result<Outcome, Refusal> {
+        let (reply, replied) = oneshot::channel();
+        let _ = self.commands.send(AppCommand::Request(request, reply));
+        replied.await.unwrap_or(Err(Refusal::NotLeader))
+    }
+}

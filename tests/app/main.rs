@@ -1,0 +1,6 @@
+//! The app beside the node: hooks, `Campaign` and `electd run`, with real processes.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod hooks;
