@@ -12,7 +12,7 @@ use super::wire::Encoder;
 use crate::election::{Envelope, Message};
 use crate::proto::Frame;
 
-/// Several leases' worth of heartbeats, so only a stream that is dead anyway fills it.
+/// Over four leases' worth of messages, so only a stream that is dead anyway fills it.
 const CAPACITY: usize = 128;
 
 #[derive(Clone, Default)]
@@ -28,12 +28,12 @@ struct Queue {
 }
 
 impl Outbox {
-    /// A newer notification replaces an unsent one. Overflow ends the stream, so that the peer
-    /// never sees a gap in it.
+    /// A newer notification replaces an unsent one, unless a message that may rely on that one
+    /// follows it. Overflow ends the stream, so that the peer never sees a gap in it.
     pub fn push(&self, parcel: Parcel) {
         self.update(|queue| {
             if is_notification(&parcel) {
-                queue.parcels.retain(|queued| !is_notification(queued));
+                queue.parcels.pop_back_if(|last| is_notification(last));
             }
             queue.closed |= queue.parcels.len() == CAPACITY;
             if !queue.closed {
