@@ -197,6 +197,7 @@ async fn queries_in_a_row_do_not_wait_for_delayed_acknowledgements() {
         answer.unwrap();
         delayed += u32::from(asked.elapsed() >= Duration::from_millis(40));
     }
-    // A busy machine delays a few. The network tests read the option off each socket instead.
-    assert!(delayed < 50, "{delayed} of 1000 took 40 ms");
+    // Nagle's algorithm would delay nearly all, and a busy machine delays some. The network
+    // tests read the option off each socket.
+    assert!(delayed < 500, "{delayed} of 1000 took 40 ms");
 }

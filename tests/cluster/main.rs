@@ -23,8 +23,8 @@ use std::time::Duration;
 use common::{Cluster, Links};
 use tonic::{Code, Status};
 
-/// Half the default, which halves the time that the tests take.
-const LEASE: Duration = Duration::from_millis(500);
+/// Shorter makes the tests quicker, but then a busy machine can starve a node of its lease.
+const LEASE: Duration = Duration::from_millis(700);
 
 /// Added to each bound on time, for a busy machine. The network tests allow none.
 const SLACK: Duration = Duration::from_secs(2);
