@@ -12,6 +12,7 @@ mod election;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzzing;
+mod kube;
 mod node;
 mod peer;
 pub mod proto;

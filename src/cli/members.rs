@@ -1,10 +1,11 @@
-//! `members` and `members set`.
+//! `members`, `members set` and `members scale`.
 
 use super::connect::Connect;
 use super::output;
+use super::scale::Scale;
 use crate::client::{Client, ClientError, ClientErrorKind};
 use crate::config::member_list::MemberList;
-use crate::proto::{ListMembersRequest, Member, ReconfigureRequest};
+use crate::proto::{ListMembersRequest, Member, ReconfigureRequest, ReconfigureResponse};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Members {
@@ -30,6 +31,10 @@ enum Action {
         #[arg(required = true, value_name = "MEMBER")]
         members: Vec<String>,
     },
+    /// Make the first REPLICAS pods of a Kubernetes StatefulSet the voters
+    ///
+    /// Run it after adding pods, and before removing any. It is safe to repeat.
+    Scale(Scale),
 }
 
 impl Members {
@@ -38,6 +43,7 @@ impl Members {
         match &self.action {
             None => self.list(&client).await,
             Some(Action::Set { members }) => self.set(&client, &members.join(",")).await,
+            Some(Action::Scale(scale)) => self.show(&scale.run(&self.connect).await?),
         }
     }
 
@@ -74,8 +80,12 @@ impl Members {
         let call = admin.reconfigure(endpoint.authorized(ReconfigureRequest { members }));
         let answer = self.connect.change(endpoint, call).await?;
         output::note("Now put this list in every node's configuration too.");
+        self.show(&answer)
+    }
+
+    fn show(&self, answer: &ReconfigureResponse) -> anyhow::Result<()> {
         if self.json {
-            output::json(&answer)
+            output::json(answer)
         } else {
             print(&answer.members)
         }

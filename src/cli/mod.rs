@@ -13,6 +13,7 @@ mod members;
 mod operate;
 mod output;
 mod recover;
+mod scale;
 mod serve;
 mod settings;
 mod status;

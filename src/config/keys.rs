@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use tracing::level_filters::LevelFilter;
 
+use super::kubernetes::{self, Seat};
 use super::member_list::{self, MemberList};
 use super::members::{check_name, split_address, to_roster, unchecked_roster};
 use super::reader::Reader;
@@ -19,20 +20,23 @@ const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 pub(super) fn read(reader: &mut Reader) -> Config {
     let limits = limits(reader);
     let listen = listen(reader);
-    let members = members(reader, &listen, &limits);
+    let kubernetes = kubernetes::read(reader, &listen, &limits);
+    let seat = kubernetes.seat.as_ref();
+    let members = members(reader, seat, &listen, &limits);
     let data_dir = std::path::absolute("data").unwrap_or_else(|_| PathBuf::from("data"));
     Config {
         cluster: name(reader, "cluster", "electd", &limits),
-        id: id(reader, &members),
+        id: id(reader, seat, &members),
         name: name(reader, "name", &host_name(), &limits),
         advertise: name(reader, "advertise", "", &limits),
         data_dir: reader.or("data_dir", data_dir),
         lease: reader.within("lease", Duration::from_secs(1), LEASES),
         priority: reader.or("priority", 0),
         max_lag: reader.or("max_lag", 0),
-        bootstrap: reader.or("bootstrap", true),
+        bootstrap: bootstrap(reader, seat),
         ready_wait: reader.within("ready_wait", Duration::ZERO, Duration::ZERO..=DAY),
         roster: unchecked_roster(&members),
+        kubernetes,
         listen,
         token_file: reader.file("auth.token_file"),
         app: super::App::read(reader),
@@ -73,7 +77,7 @@ fn limits(reader: &mut Reader) -> Limits {
     }
 }
 
-fn host_name() -> String {
+pub(super) fn host_name() -> String {
     let system = rustix::system::uname();
     system.nodename().to_string_lossy().into_owned()
 }
@@ -107,9 +111,14 @@ fn listen(reader: &mut Reader) -> Listen {
     }
 }
 
-fn members(reader: &mut Reader, listen: &Listen, limits: &Limits) -> Vec<Member> {
+fn members(
+    reader: &mut Reader,
+    seat: Option<&Seat>,
+    listen: &Listen,
+    limits: &Limits,
+) -> Vec<Member> {
     let members = match reader.entry("members").map(MemberList::from_entry) {
-        None => vec![sole_member(&listen.peer)],
+        None => seat.map_or_else(|| vec![sole_member(&listen.peer)], |s| s.members.clone()),
         Some(mut list) => {
             list.add_findings(to_roster(&list.members, limits).err().unwrap_or_default());
             for mistake in list.mistakes {
@@ -136,7 +145,17 @@ fn sole_member(listener: &str) -> Member {
     }
 }
 
-fn id(reader: &mut Reader, members: &[Member]) -> NodeId {
+fn bootstrap(reader: &mut Reader, seat: Option<&Seat>) -> bool {
+    let bootstrap = reader.or("bootstrap", true) && seat.is_none_or(Seat::may_found);
+    reader.record("bootstrap", bootstrap.into());
+    bootstrap
+}
+
+fn id(reader: &mut Reader, seat: Option<&Seat>, members: &[Member]) -> NodeId {
+    if let Some(seat) = seat {
+        reader.record("id", seat.id.0.into());
+        return seat.id;
+    }
     let id = reader.within("id", 1, 1..=u32::MAX);
     // A member whose id could not be read has id 0, and may be this node.
     let may_be_listed = members.is_empty() || members.iter().any(|m| [0, id].contains(&m.id));

@@ -9,6 +9,7 @@ use crate::election::{NodeId, Roster};
 
 mod app;
 mod keys;
+pub(crate) mod kubernetes;
 pub(crate) mod member_list;
 pub(crate) mod members;
 mod reader;
@@ -40,6 +41,7 @@ pub struct Config {
     pub(crate) ready_wait: Duration,
     /// The `members` setting, which only a blank node starts from.
     pub(crate) roster: Roster,
+    pub(crate) kubernetes: kubernetes::Kubernetes,
     pub(crate) listen: Listen,
     pub(crate) token_file: Option<PathBuf>,
     pub(crate) app: App,

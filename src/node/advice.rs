@@ -36,6 +36,12 @@ pub(super) fn warn_of_exposure(config: &Config, admin: SocketAddr, peer: SocketA
 
 /// The warning for a `members` setting that differs from the cluster's own list.
 pub(super) fn outdated_members(config: &Config, membership: &Membership) -> Option<String> {
+    if let Some(seat) = &config.kubernetes.seat {
+        // A pod keeps the number of replicas that it started with, so a difference means nothing.
+        return (seat.is_meant_to_vote() && !membership.is_voter(seat.id)).then(|| {
+            "this pod is not a voter. If it is to stay, run `electd members scale REPLICAS`".into()
+        });
+    }
     if (membership.rosters()).any(|roster| roster.voters == config.roster.voters) {
         return None;
     }

@@ -74,7 +74,11 @@ impl Snapshot {
             })
             .collect();
         let all_blank = self.voters_heard().all(|v| v.accepted_epoch.is_none());
+        let seat = self.config.kubernetes.seat.as_ref();
         obstacles.extend(match self.status.bound_to {
+            _ if all_blank && seat.is_some_and(|seat| !seat.may_found()) => {
+                Some("only pod 0 founds a cluster, and it needs all the pods".into())
+            }
             _ if all_blank && !self.config.bootstrap => {
                 Some("bootstrap is off, so this node founds no cluster".into())
             }

@@ -98,6 +98,7 @@ impl Node {
         let ended = spawn_election(driver, handle.clone(), stop.clone())
             .context("cannot start the election")?;
 
+        tasks.spawn(crate::kube::steer_leader_service(handle.clone()));
         let admin_address = admin.address;
         let stop_serving = CancellationToken::new();
         tasks.spawn(api::serve(

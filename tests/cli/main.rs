@@ -11,3 +11,4 @@ mod manual;
 mod operate;
 mod process;
 mod security;
+mod statefulset;

@@ -85,7 +85,7 @@ async fn every_key_is_listed_with_its_default() {
     let known: BTreeSet<_> = keys.iter().map(|(key, _)| key.as_str()).collect();
     assert_eq!(listed, known, "docs/configuration.md is on the left");
 
-    let depends_on_the_machine = ["name", "data_dir", "members"];
+    let depends_on_the_machine = ["name", "data_dir", "members", "kubernetes.pod"];
     for (key, default) in keys
         .iter()
         .filter(|(k, _)| !depends_on_the_machine.contains(&&**k))

@@ -49,3 +49,5 @@ fn refusal<T: Debug>(answer: Result<T, Status>, code: Code) -> String {
     assert_eq!(status.code(), code, "{status:?}");
     status.message().into()
 }
+mod api_server;
+mod leader_service;

@@ -1,0 +1,152 @@
+//! `members scale`: makes the first N pods of a StatefulSet the voters.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use tokio::time::{Instant, sleep};
+use tonic::Code;
+
+use super::connect::Connect;
+use super::output;
+use crate::client::Endpoint;
+use crate::config::kubernetes::split_pod;
+use crate::config::value::parse_duration;
+use crate::proto::{
+    GetStatusResponse, ListMembersRequest, Member, ReconfigureRequest, ReconfigureResponse, State,
+};
+
+const RETRY: Duration = Duration::from_millis(500);
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Scale {
+    /// How many pods are to vote
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=255))]
+    replicas: u32,
+    /// Remove voters, but add none
+    #[arg(long)]
+    down_only: bool,
+    /// How long to keep trying, while pods start or a leader is elected
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = parse_duration)]
+    wait: Duration,
+}
+
+enum Failure {
+    /// Time may mend it.
+    Passing(anyhow::Error),
+    Lasting(anyhow::Error),
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::Passing(error.into())
+    }
+}
+
+impl Scale {
+    pub async fn run(&self, connect: &Connect) -> Result<ReconfigureResponse> {
+        let client = connect.client()?;
+        let started = Instant::now();
+        let mut last_said = String::new();
+        loop {
+            let attempt = async {
+                // A new connection each time, since a Service may lead to any pod.
+                let endpoint = client.first_answer(async |endpoint| {
+                    let pinned = endpoint.pinned();
+                    pinned.status().await.map(|status| (pinned, status))
+                });
+                let (endpoint, status) = endpoint.await?;
+                self.attempt(connect, &endpoint, &status).await
+            };
+            match attempt.await {
+                Ok(answer) => return Ok(answer),
+                Err(Failure::Passing(error)) if started.elapsed() < self.wait => {
+                    let why = format!("waiting: {error:#}");
+                    if why != std::mem::replace(&mut last_said, why.clone()) {
+                        output::note(&why);
+                    }
+                    sleep(RETRY).await;
+                }
+                Err(Failure::Passing(error) | Failure::Lasting(error)) => {
+                    return Err(error.context(format!("cannot scale to {}", self.replicas)));
+                }
+            }
+        }
+    }
+
+    async fn attempt(
+        &self,
+        connect: &Connect,
+        endpoint: &Endpoint,
+        status: &GetStatusResponse,
+    ) -> Result<ReconfigureResponse, Failure> {
+        // A voter that follows the leader has the list in force, and a link to each added pod.
+        if status.leader.is_none() {
+            return Err(anyhow!("no leader: {}", status.no_leader_reason).into());
+        }
+        let mut admin = endpoint.admin();
+        let listed = endpoint
+            .ask(admin.list_members(ListMembersRequest {}))
+            .await?;
+        let members = self.wanted(&listed.members).map_err(Failure::Lasting)?;
+        let is_added = |new: &&Member| !listed.members.contains(new);
+        for added in members.iter().filter(is_added) {
+            check_follows(added, status)?;
+        }
+        // Made even if nothing changes: it returns only once a quorum has stored the list.
+        let call = admin.reconfigure(endpoint.authorized(ReconfigureRequest { members }));
+        let mut code = Code::Ok;
+        let call = async { call.await.inspect_err(|status| code = status.code()) };
+        let answer = connect.change(endpoint, call).await;
+        answer.map_err(|error| match code {
+            Code::Unauthenticated | Code::InvalidArgument => Failure::Lasting(error.into()),
+            _ => error.into(),
+        })
+    }
+
+    /// Keeps the weights and groups of those that stay, and any listed observers.
+    fn wanted(&self, present: &[Member]) -> Result<Vec<Member>> {
+        let voters = || present.iter().filter(|member| !member.observer);
+        let (set, domain) = split_pod_address(voters().next().context("no voters")?)?;
+        for voter in voters() {
+            let is_sibling = split_pod_address(voter)? == (set, domain);
+            ensure!(is_sibling, "the voters are not all of one StatefulSet");
+        }
+        let added = |id| {
+            (!self.down_only).then(|| Member {
+                id,
+                address: format!("{set}-{}.{domain}", id - 1),
+                ..Member::default()
+            })
+        };
+        let member = |id| voters().find(|m| m.id == id).cloned().or_else(|| added(id));
+        let mut members: Vec<Member> = (1..=self.replicas).filter_map(member).collect();
+        let is_free = |id| members.iter().all(|member| member.id != id);
+        let observers = present.iter().filter(|m| m.observer && is_free(m.id));
+        members.extend(observers.cloned().collect::<Vec<_>>());
+        Ok(members)
+    }
+}
+
+/// Gives the StatefulSet, and what follows the pod's name.
+fn split_pod_address(Member { id, address, .. }: &Member) -> Result<(&str, &str)> {
+    let split = address.split_once('.').and_then(|(pod, domain)| {
+        let (set, ordinal) = split_pod(pod).ok()?;
+        (ordinal + 1 == *id).then_some((set, domain))
+    });
+    split.with_context(|| {
+        format!("node {id} at {address:?} is not a StatefulSet's pod; use `electd members set`")
+    })
+}
+
+/// A voter that is absent from the start would only make the quorum harder to reach.
+fn check_follows(added: &Member, status: &GetStatusResponse) -> Result<()> {
+    let peer = status.peers.iter().find(|peer| peer.id == added.id);
+    ensure!(
+        peer.is_some_and(|peer| matches!(peer.state(), State::Observing | State::Following)),
+        "node {} sees no node {} at {:?} that follows the leader",
+        status.id,
+        added.id,
+        added.address,
+    );
+    Ok(())
+}

@@ -1,0 +1,154 @@
+//! The `[kubernetes]` keys, which work out a node's id and members from the name of its pod.
+
+use super::keys::host_name;
+use super::members::{split_address, to_roster};
+use super::reader::Reader;
+use super::{Limits, Listen};
+use crate::election::NodeId;
+use crate::proto::Member;
+
+const POD: &str = "kubernetes.pod";
+const REPLICAS: &str = "kubernetes.replicas";
+const DOMAIN: &str = "kubernetes.peer_domain";
+const STATEFULSET: &str = "kubernetes.statefulset";
+const LEADER_SERVICE: &str = "kubernetes.leader_service";
+
+/// The id of pod 0 of an observers' StatefulSet: above that of any voter.
+const FIRST_OBSERVER: u32 = 1001;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Kubernetes {
+    pub pod: String,
+    pub leader_service: Option<String>,
+    /// Set if the id and the members come from the pod's name.
+    pub seat: Option<Seat>,
+}
+
+/// A pod's place in the cluster.
+#[derive(Clone, Debug)]
+pub(crate) struct Seat {
+    pub id: NodeId,
+    pub members: Vec<Member>,
+}
+
+impl Seat {
+    /// Only pod 0 may, because no scale-up adds it. The other blank pods then join only once they
+    /// reach enough voters to be sure that no earlier cluster exists.
+    pub fn may_found(&self) -> bool {
+        self.id == NodeId(1)
+    }
+
+    /// Whether the pod is of the voters' StatefulSet.
+    pub fn is_meant_to_vote(&self) -> bool {
+        self.id.0 < FIRST_OBSERVER
+    }
+}
+
+pub(super) fn read(reader: &mut Reader, listen: &Listen, limits: &Limits) -> Kubernetes {
+    let host = host_name();
+    let pod = reader.or(POD, host.split('.').next().unwrap_or_default().to_owned());
+    let leader_service = label(reader, LEADER_SERVICE);
+    let seat = seat(reader, &pod, listen, limits);
+    if leader_service.is_some() && seat.is_none() {
+        reader.check(POD, split_pod(&pod));
+    }
+    Kubernetes {
+        pod,
+        leader_service,
+        seat,
+    }
+}
+
+fn seat(reader: &mut Reader, pod: &str, listen: &Listen, limits: &Limits) -> Option<Seat> {
+    let replicas: Option<u32> = reader.optional(REPLICAS);
+    let domain: Option<String> = reader.optional(DOMAIN);
+    let statefulset = label(reader, STATEFULSET);
+    let keys = [REPLICAS, DOMAIN, STATEFULSET];
+    let given = keys.into_iter().find(|key| reader.is_set(key))?;
+    for key in [REPLICAS, DOMAIN] {
+        if !reader.is_set(key) {
+            reader.mistake(key, &format!("is missing; {given} needs it"));
+        }
+    }
+    for key in ["id", "members"] {
+        if reader.is_set(key) {
+            let what = format!("comes from the pod's name, since {given} is set; remove one");
+            reader.mistake(key, &what);
+        }
+    }
+    let most = limits.voters;
+    let replicas = replicas.and_then(|count| {
+        let fits = (1..=most).contains(&(count as usize)).then_some(count);
+        let why = format!("{count} is out of range; use 1 to {most} (limits.voters)");
+        reader.check(REPLICAS, fits.ok_or(why))
+    });
+    let domain = domain.and_then(|domain| reader.check(DOMAIN, dns_name(&domain)));
+    let (own_set, ordinal) = reader.check(POD, split_pod(pod))?;
+    let (_, port) = split_address(&listen.peer).ok()?;
+    let (replicas, domain) = (replicas?, domain?);
+
+    let voters_set = statefulset.as_deref().unwrap_or(own_set);
+    let member = |id, set: &str, ordinal: u32, observer| Member {
+        id,
+        address: format!("{set}-{ordinal}.{domain}:{port}"),
+        observer,
+        ..Member::default()
+    };
+    let voter = |ordinal| member(ordinal + 1, voters_set, ordinal, false);
+    let mut members: Vec<Member> = (0..replicas).map(voter).collect();
+    let first_id = if voters_set == own_set {
+        1
+    } else {
+        FIRST_OBSERVER
+    };
+    let id = NodeId(first_id + ordinal);
+    if id.0 > replicas {
+        members.push(member(id.0, own_set, ordinal, true));
+    }
+    if let Err(mistakes) = to_roster(&members, limits) {
+        reader.mistake(DOMAIN, &format!("gives bad addresses: {}", mistakes[0]));
+    }
+    Some(Seat { id, members })
+}
+
+/// Splits `orders-2` into its StatefulSet and its ordinal.
+pub(crate) fn split_pod(pod: &str) -> Result<(&str, u32), String> {
+    let split = pod.rsplit_once('-').filter(|_| is_label(pod));
+    let split = split.and_then(|(set, ordinal)| Some((set, ordinal.parse().ok()?)));
+    let last = FIRST_OBSERVER - 2;
+    split
+        .filter(|(_, ordinal)| *ordinal <= last)
+        .ok_or_else(|| {
+            format!("{pod:?} is not the name of a StatefulSet's pod, from NAME-0 to NAME-{last}")
+        })
+}
+
+fn dns_name(text: &str) -> Result<String, String> {
+    let name = text.to_lowercase();
+    if name
+        .strip_suffix('.')
+        .unwrap_or(&name)
+        .split('.')
+        .all(is_label)
+    {
+        Ok(name)
+    } else {
+        Err(format!(
+            "{text:?} is not a DNS name, such as orders-peers.shop.svc"
+        ))
+    }
+}
+
+fn label(reader: &mut Reader, key: &str) -> Option<String> {
+    let name = reader.optional::<String>(key)?.to_lowercase();
+    if !is_label(&name) {
+        let what = format!("{name:?} is not a name of at most 63 letters, digits and hyphens");
+        reader.mistake(key, &what);
+    }
+    Some(name)
+}
+
+fn is_label(name: &str) -> bool {
+    let is_allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
+    (1..=63).contains(&name.len()) && name.bytes().all(is_allowed)
+}
