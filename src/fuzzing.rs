@@ -70,7 +70,8 @@ pub fn peer_messages(mut script: &[u8]) -> usize {
                 let Ok(frame) = Frame::decode_length_delimited(&mut script) else {
                     break;
                 };
-                let Ok(Some(Parcel::Envelope(mut envelope))) = decoders[which].decode(frame) else {
+                let Ok(Some(Parcel::Envelope(mut envelope, _))) = decoders[which].decode(frame)
+                else {
                     continue;
                 };
                 if step == 0 {

@@ -5,13 +5,14 @@ use std::time::Duration;
 use tokio::time::timeout;
 use tonic::{Request, Response, Result, Status};
 
-use super::{Api, status};
+use super::{Api, history, status};
 use crate::config::members;
 use crate::election;
 use crate::node::refusal_status;
 use crate::proto::admin_server::Admin;
 use crate::proto::forwarded_call::Request as Asked;
 use crate::proto::{self, ForwardedCall, ForwardedReply, Leader};
+use crate::telemetry::traceparent;
 
 /// How many leases a transfer waits for a leader. A release that is lost costs one.
 const TRANSFER_LEASES: u32 = 3;
@@ -79,6 +80,13 @@ impl Admin for Api {
         }))
     }
 
+    async fn list_elections(
+        &self,
+        _: Request<proto::ListElectionsRequest>,
+    ) -> Result<Response<proto::ListElectionsResponse>> {
+        Ok(Response::new(history::of(&self.node.snapshot())))
+    }
+
     async fn reconfigure(
         &self,
         request: Request<proto::ReconfigureRequest>,
@@ -106,6 +114,7 @@ impl Api {
         let call = ForwardedCall {
             id: 0,
             authorization: authorization.unwrap_or_default().to_owned(),
+            traceparent: traceparent::of(&tracing::Span::current()),
             request: Some(request.into_inner()),
         };
         self.node.call_leader(call).await

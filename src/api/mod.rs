@@ -8,11 +8,13 @@ use tonic_reflection::server::Builder as Reflection;
 
 use crate::node::Handle;
 use crate::proto::{self, admin_server::AdminServer, election_server::ElectionServer};
+use crate::telemetry::Metrics;
 use crate::transport::{Listener, RequireTokenLayer, Token};
 
 mod admin;
 mod election;
 mod health;
+mod history;
 mod http;
 mod status;
 mod watchers;
@@ -37,18 +39,24 @@ struct Api {
 pub(crate) fn serve(
     node: Handle,
     token: Token,
+    metrics: Metrics,
     admin: Listener,
     http: Listener,
     stop: CancellationToken,
 ) -> Result<impl Future<Output = ()>> {
     let limits = node.config.limits;
     let (watchers, relay) = Watchers::new(&node);
+    let waiting = watchers.clone();
+    metrics.watch_node(&node, move || waiting.count());
     let api = Api { node, watchers };
     let grpc = grpc_routes(&api)?.into_axum_router();
-    let admin = admin.serve(grpc.layer(RequireTokenLayer(token)), limits, stop.clone());
-    let http = http.serve(http::router(api), limits, stop);
+    let grpc = grpc.layer((metrics.grpc_layer()?, RequireTokenLayer(token)));
+    let admin = admin.serve(grpc, limits, stop.clone());
+    let routes = http::router(api).route("/metrics", metrics.route());
+    let http = http.serve(routes.layer(metrics.http_layer()), limits, stop);
     Ok(async move {
         tokio::join!(relay, admin, http);
+        metrics.close().await;
     })
 }
 

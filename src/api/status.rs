@@ -41,11 +41,9 @@ pub(super) fn of(node: &Handle) -> GetStatusResponse {
 }
 
 fn peer_ids(snapshot: &Snapshot) -> impl Iterator<Item = NodeId> {
-    let (id, membership) = (snapshot.config.id, &snapshot.status.membership);
-    let listed = (membership.rosters()).flat_map(|roster| roster.addresses.keys().copied());
-    let should_link = listed.filter(|peer| membership.is_voter(id) || membership.is_voter(*peer));
+    let id = snapshot.config.id;
     let linked = snapshot.status.peers.iter().map(|peer| peer.id);
-    let ids: BTreeSet<NodeId> = should_link.chain(linked).collect();
+    let ids: BTreeSet<NodeId> = snapshot.listed_links().chain(linked).collect();
     ids.into_iter().filter(move |peer| *peer != id)
 }
 

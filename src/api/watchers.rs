@@ -40,6 +40,10 @@ impl Watchers {
         (watchers, relay)
     }
 
+    pub fn count(&self) -> usize {
+        self.node.config.limits.watchers - self.places.available_permits()
+    }
+
     pub fn join(&self) -> Result<Watcher, Status> {
         let place = Arc::clone(&self.places).try_acquire_owned().map_err(|_| {
             let limit = self.node.config.limits.watchers;

@@ -8,10 +8,11 @@ use crate::{ClientError, ClientErrorKind, ConfigError};
 
 mod connect;
 mod demo;
+mod history;
 mod leader;
 mod members;
 mod operate;
-mod output;
+pub(crate) mod output;
 mod recover;
 mod scale;
 mod serve;
@@ -45,6 +46,8 @@ enum Command {
     Leader(leader::Leader),
     /// Print the leader now and on each change, reconnecting for ever
     Watch(leader::Watch),
+    /// List the elections that one node has seen since it started
+    History(history::History),
     /// Hand the leadership over, and wait until the successor leads
     Transfer(operate::Transfer),
     /// Stop one node from leading, across restarts, until it is resumed
@@ -68,6 +71,7 @@ impl Command {
             Self::Status(command) => block_on(command.run()),
             Self::Leader(command) => block_on(command.run()),
             Self::Watch(command) => block_on(command.run()),
+            Self::History(command) => block_on(command.run()),
             Self::Transfer(command) => block_on(command.run()),
             Self::Pause(command) => block_on(command.set_paused(true)),
             Self::Resume(command) => block_on(command.set_paused(false)),

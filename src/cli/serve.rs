@@ -10,7 +10,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::{Config, Node, telemetry};
 
 pub(super) fn serve(config: Config) -> Result<ExitCode> {
-    telemetry::init(config.log);
+    let _telemetry = telemetry::init(&config)?;
     raise_open_files()?;
     let runtime = Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {

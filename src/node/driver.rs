@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::app_port::{AppCommand, AppPort, Cue};
 use super::calls::{Caller, Calls};
 use super::handle::Command;
+use super::history::History;
 use super::{Handle, Snapshot, advice, narrate, words};
 use crate::clock;
 use crate::config::Config;
@@ -20,6 +21,7 @@ use crate::election::{
 use crate::peer::{LinkEvent, Mesh, Parcel};
 use crate::proto::ForwardedCall;
 use crate::store::Writer;
+use crate::telemetry::ElectionTrace;
 use crate::transport::Token;
 use crate::warnings::Warnings;
 
@@ -32,6 +34,7 @@ pub(super) struct Driver {
     mesh: Mesh,
     writer: Writer,
     calls: Calls,
+    trace: ElectionTrace,
     commands: mpsc::Receiver<Command>,
     app_commands: mpsc::UnboundedReceiver<AppCommand>,
     cues: watch::Sender<Cue>,
@@ -60,6 +63,7 @@ impl Driver {
             config: Arc::clone(&config),
             status: election.status(),
             directory: mesh.directory(),
+            history: History::new(now),
             ready_from: now + config.ready_wait,
             promoted: None,
         });
@@ -70,6 +74,7 @@ impl Driver {
             mesh,
             writer,
             calls: Calls::new(token),
+            trace: ElectionTrace::default(),
             commands,
             app_commands,
             cues: watch::Sender::default(),
@@ -171,6 +176,7 @@ impl Driver {
     }
 
     fn on_call(&mut self, call: ForwardedCall, caller: Caller) {
+        self.trace.called(&call.traceparent, &self.snapshot);
         if let Some((id, request)) = self.calls.route(call, caller, &self.snapshot, &self.mesh) {
             self.step(clock::now(), Input::Request(id, request));
         }
@@ -186,7 +192,8 @@ impl Driver {
                     self.step(now, Input::Connected(peer));
                 }
             }
-            LinkEvent::Received(link, Parcel::Envelope(envelope)) => {
+            LinkEvent::Received(link, Parcel::Envelope(envelope, traceparent)) => {
+                self.trace.received(&envelope, &traceparent, &self.snapshot);
                 self.step(now, Input::Received(link.peer, envelope));
             }
             LinkEvent::Received(link, Parcel::Call(call)) => {
@@ -210,7 +217,8 @@ impl Driver {
     fn step(&mut self, now: Time, input: Input) {
         let effects = self.election.handle(now, input);
         // A leader must stop saying that it leads before its release can leave.
-        let before = self.publish(now);
+        let before = self.publish(now, &effects);
+        self.trace.step(&before, &self.snapshot, &effects, now);
         for effect in effects {
             self.carry_out(effect);
         }
@@ -222,14 +230,16 @@ impl Driver {
     }
 
     /// Returns the snapshot that it replaces.
-    fn publish(&mut self, now: Time) -> Arc<Snapshot> {
+    fn publish(&mut self, now: Time, effects: &[Effect]) -> Arc<Snapshot> {
         let mut snapshot = Snapshot {
             config: Arc::clone(&self.snapshot.config),
             status: self.election.status(),
             directory: self.mesh.directory(),
+            history: Arc::clone(&self.snapshot.history),
             ready_from: self.snapshot.ready_from,
             promoted: self.promoted,
         };
+        snapshot.history = History::after(&self.snapshot, &snapshot, effects, now);
         if now < snapshot.ready_from
             && snapshot.mandate().is_some()
             && snapshot.reaches_all_voters()
@@ -249,7 +259,11 @@ impl Driver {
     fn carry_out(&mut self, effect: Effect) {
         match effect {
             Effect::OpenLinks => self.mesh.open(),
-            Effect::Send(peer, envelope) => self.mesh.send(peer, Parcel::Envelope(envelope)),
+            Effect::Send(peer, envelope) => {
+                let traceparent = self.trace.sending(peer, &envelope, &self.snapshot);
+                self.mesh
+                    .send(peer, Parcel::Envelope(envelope, traceparent));
+            }
             Effect::Close(peer, why) => self.close(peer, words::say_severance(why).into()),
             Effect::Write(record) => self.writer.start(record),
             Effect::Reply(id, answer) => {

@@ -16,6 +16,7 @@ use tokio_util::task::TaskTracker;
 use crate::config::{Config, TlsFiles};
 use crate::peer::Mesh;
 use crate::store::{Store, Writer};
+use crate::telemetry::Metrics;
 use crate::transport::tls::Identity;
 use crate::transport::{Listener, Port, Reloader, Token};
 use crate::warnings::Warnings;
@@ -27,6 +28,7 @@ mod calls;
 mod driver;
 mod explain;
 mod handle;
+pub(crate) mod history;
 mod narrate;
 pub(crate) mod recover;
 mod snapshot;
@@ -81,6 +83,12 @@ impl Node {
         let peer_tls = load("tls.peer", &config.tls.peer)?;
         let admin_tls = load("tls.admin", &config.tls.admin)?;
         let http_tls = load("tls.http", &config.tls.http)?;
+        let metrics = Metrics::new(&config)?;
+        metrics.watch_certificates([
+            ("tls.peer", &peer_tls),
+            ("tls.admin", &admin_tls),
+            ("tls.http", &http_tls),
+        ]);
         let admin = Listener::bind(Port::Admin, &config.listen.admin, admin_tls)?;
         let peer = Listener::bind(Port::Peer, &config.listen.peer, peer_tls.clone())?;
         let http = Listener::bind(Port::Http, &config.listen.http, http_tls)?;
@@ -92,7 +100,7 @@ impl Node {
 
         let (stop, tasks) = (CancellationToken::new(), TaskTracker::new());
         let mesh = Mesh::new(Arc::clone(&config), peer, peer_tls);
-        let writer = Writer::spawn(store)?;
+        let writer = Writer::spawn(store, metrics.sync_recorder())?;
         let (driver, handle) = Driver::new(config, stored, mesh, writer, token.clone(), warnings);
         let reloading = reloader.spawn()?;
         let ended = spawn_election(driver, handle.clone(), stop.clone())
@@ -104,6 +112,7 @@ impl Node {
         tasks.spawn(api::serve(
             handle.clone(),
             token,
+            metrics,
             admin,
             http,
             stop_serving.clone(),

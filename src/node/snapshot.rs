@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::history::History;
 use crate::clock;
 use crate::config::Config;
 use crate::election::{Epoch, Mandate, NodeId, Notification, Status, Time};
@@ -12,6 +13,7 @@ pub(crate) struct Snapshot {
     pub config: Arc<Config>,
     pub status: Status,
     pub directory: Arc<Directory>,
+    pub history: Arc<History>,
     /// When the node stops waiting for links to all voters; in the past once it has had them.
     pub(super) ready_from: Time,
     /// The last epoch in which `on_lead` succeeded.
@@ -32,7 +34,10 @@ impl Snapshot {
     }
 
     pub fn leader(&self) -> Option<proto::Leader> {
-        let mandate = self.mandate()?;
+        self.holder_of(self.mandate()?)
+    }
+
+    pub(super) fn holder_of(&self, mandate: Mandate) -> Option<proto::Leader> {
         let (name, address) = if mandate.leader == self.config.id {
             (&self.config.name, &self.config.advertise)
         } else {
@@ -73,6 +78,13 @@ impl Snapshot {
         }
         let peer = self.status.peers.iter().find(|peer| peer.id == id)?;
         peer.latest.as_deref().filter(|_| peer.live)
+    }
+
+    /// The members that this node should have a link to, and perhaps the node itself.
+    pub fn listed_links(&self) -> impl Iterator<Item = NodeId> {
+        let (id, membership) = (self.config.id, &self.status.membership);
+        let listed = (membership.rosters()).flat_map(|roster| roster.addresses.keys().copied());
+        listed.filter(move |peer| membership.is_voter(id) || membership.is_voter(*peer))
     }
 
     pub fn reaches_all_voters(&self) -> bool {

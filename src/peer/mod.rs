@@ -27,7 +27,8 @@ pub(crate) use mesh::Mesh;
 /// What one node sends another after the greeting.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Parcel {
-    Envelope(Envelope),
+    /// With its `traceparent`, which is empty on most.
+    Envelope(Envelope, String),
     Call(proto::ForwardedCall),
     Reply(proto::ForwardedReply),
 }

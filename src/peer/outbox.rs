@@ -78,9 +78,12 @@ impl Outbox {
 fn is_notification(parcel: &Parcel) -> bool {
     matches!(
         parcel,
-        Parcel::Envelope(Envelope {
-            message: Message::Notification(_),
-            ..
-        })
+        Parcel::Envelope(
+            Envelope {
+                message: Message::Notification(_),
+                ..
+            },
+            _
+        )
     )
 }

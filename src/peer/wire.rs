@@ -26,13 +26,13 @@ pub(crate) struct Encoder {
 impl Encoder {
     pub fn encode(&mut self, parcel: Parcel) -> Frame {
         let kind = match parcel {
-            Parcel::Envelope(envelope) => Kind::Envelope(proto::Envelope {
+            Parcel::Envelope(envelope, traceparent) => Kind::Envelope(proto::Envelope {
                 stamp: envelope.stamp.0,
                 echo: envelope.echo.map(|echo| proto::Echo {
                     stamp: echo.stamp.0,
                     held_nanos: nanos(echo.held),
                 }),
-                traceparent: String::new(),
+                traceparent,
                 message: Some(self.message(envelope.message)),
             }),
             Parcel::Call(call) => Kind::Call(call),
@@ -120,16 +120,19 @@ impl Decoder {
             Some(Kind::Envelope(proto::Envelope {
                 stamp,
                 echo,
+                traceparent,
                 message: Some(body),
-                ..
-            })) => Parcel::Envelope(Envelope {
-                stamp: Time(stamp),
-                echo: echo.map(|echo| Echo {
-                    stamp: Time(echo.stamp),
-                    held: Duration::from_nanos(echo.held_nanos),
-                }),
-                message: self.message(body)?,
-            }),
+            })) => {
+                let envelope = Envelope {
+                    stamp: Time(stamp),
+                    echo: echo.map(|echo| Echo {
+                        stamp: Time(echo.stamp),
+                        held: Duration::from_nanos(echo.held_nanos),
+                    }),
+                    message: self.message(body)?,
+                };
+                Parcel::Envelope(envelope, traceparent)
+            }
             Some(Kind::Call(call)) => Parcel::Call(call),
             Some(Kind::Reply(reply)) => Parcel::Reply(reply),
             Some(Kind::Greeting(_)) => return Err("a second greeting".into()),

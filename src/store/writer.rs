@@ -1,5 +1,6 @@
 //! Writes on a thread of their own, so that a stalled disk never holds up a heartbeat.
 
+use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use anyhow::{Result, anyhow};
@@ -17,12 +18,16 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    pub fn spawn(store: Store) -> io::Result<Self> {
+    /// `took` is told how long each write took.
+    pub fn spawn(store: Store, took: impl Fn(Duration) + Send + 'static) -> io::Result<Self> {
         let (records, mut queue) = mpsc::channel(QUEUE);
         let (finished, results) = mpsc::channel(QUEUE);
         let write_all = move || {
             while let Some(record) = queue.blocking_recv() {
-                let _ = finished.blocking_send(store.write(&record));
+                let started = Instant::now();
+                let result = store.write(&record);
+                took(started.elapsed());
+                let _ = finished.blocking_send(result);
             }
             // Unlock before `close` returns, so that a new node can open the directory at once.
             drop(store);

@@ -22,6 +22,8 @@ pub(crate) struct Identity {
     /// Trusts the same authorities as `server` does.
     pub client: Arc<ClientConfig>,
     pub expires: SystemTime,
+    /// When the first of the trusted authorities expires.
+    pub ca_expires: Option<SystemTime>,
 }
 
 impl Identity {
@@ -39,9 +41,7 @@ impl Identity {
     fn parse(files: &TlsFiles, pems: &[Vec<u8>]) -> Result<Self> {
         let in_cert_file = || format!("{:?}", files.cert_file);
         let chain = certificates(&pems[0]).with_context(in_cert_file)?;
-        let leaf = x509_cert::Certificate::from_der(&chain[0])
-            .map_err(anyhow::Error::msg)
-            .with_context(in_cert_file)?;
+        let expires = expiry(&chain[0]).with_context(in_cert_file)?;
         let key = private_key(&pems[1]).with_context(|| format!("{:?}", files.key_file))?;
         let (roots, verifier) = match &files.ca_file {
             Some(path) => {
@@ -72,13 +72,19 @@ impl Identity {
             .with_root_certificates(roots)
             .with_client_auth_cert(chain, key)?;
         client.alpn_protocols = vec![b"h2".to_vec()];
+        let authorities = pems.get(2).map(|pem| certificates(pem)).transpose()?;
         Ok(Self {
             server: Arc::new(server),
             client: Arc::new(client),
-            expires: SystemTime::UNIX_EPOCH
-                + leaf.tbs_certificate.validity.not_after.to_unix_duration(),
+            expires,
+            ca_expires: authorities.iter().flatten().flat_map(expiry).min(),
         })
     }
+}
+
+fn expiry(certificate: &CertificateDer<'_>) -> Result<SystemTime> {
+    let parsed = x509_cert::Certificate::from_der(certificate).map_err(anyhow::Error::msg)?;
+    Ok(SystemTime::UNIX_EPOCH + parsed.tbs_certificate.validity.not_after.to_unix_duration())
 }
 
 pub(crate) fn provider() -> Arc<CryptoProvider> {

@@ -16,14 +16,17 @@ fn decoder() -> Decoder {
 }
 
 fn parcel(message: Message) -> Parcel {
-    Parcel::Envelope(Envelope {
-        stamp: Time(2_000),
-        echo: Some(Echo {
-            stamp: Time(1_000),
-            held: Duration::from_nanos(30),
-        }),
-        message,
-    })
+    Parcel::Envelope(
+        Envelope {
+            stamp: Time(2_000),
+            echo: Some(Echo {
+                stamp: Time(1_000),
+                held: Duration::from_nanos(30),
+            }),
+            message,
+        },
+        String::new(),
+    )
 }
 
 fn notification() -> impl Strategy<Value = Notification> {
@@ -138,7 +141,7 @@ proptest! {
     fn a_stream_survives_the_round_trip(envelopes in collection::vec(envelope(), 1..8)) {
         let (mut encoder, mut decoder) = (Encoder::default(), decoder());
         for envelope in envelopes.iter().flat_map(|envelope| [envelope, envelope]) {
-            let parcel = Parcel::Envelope(envelope.clone());
+            let parcel = Parcel::Envelope(envelope.clone(), "00-1-2-01".into());
             let bytes = encoder.encode(parcel.clone()).encode_to_vec();
             prop_assert_eq!(decoder.decode(Frame::decode(&bytes[..]).unwrap()), Ok(Some(parcel)));
         }
@@ -192,6 +195,7 @@ fn sample_parcels() -> Vec<(&'static str, Parcel)> {
             id: 4,
             authorization: "Bearer x".into(),
             request: Some(request),
+            traceparent: String::new(),
         })
     };
     let members = members::from_roster(&membership.current);

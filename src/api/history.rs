@@ -1,0 +1,35 @@
+//! Builds the answer to `ListElections`.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use pbjson_types::Timestamp;
+
+use crate::convert;
+use crate::node::history::Entry;
+use crate::node::{Snapshot, say_cause};
+use crate::proto::{ElectionRecord, ListElectionsResponse};
+
+pub(super) fn of(snapshot: &Snapshot) -> ListElectionsResponse {
+    ListElectionsResponse {
+        elections: snapshot.history.entries.iter().map(record).collect(),
+        node_id: snapshot.config.id.0,
+    }
+}
+
+fn record(entry: &Entry) -> ElectionRecord {
+    ElectionRecord {
+        time: Some(timestamp(entry.at)),
+        leader: Some(entry.leader.clone()),
+        win_reason: entry.victory.map(|v| v.to_string()).unwrap_or_default(),
+        previous_leader: entry.previous.clone(),
+        cause: entry.cause.map(convert::cause).unwrap_or_default(),
+        loss_reason: entry.cause.map_or("", say_cause).to_owned(),
+        leaderless: Some(entry.leaderless.into()),
+    }
+}
+
+fn timestamp(time: SystemTime) -> Timestamp {
+    let since_1970 = time.duration_since(UNIX_EPOCH).unwrap_or_default();
+    let pbjson_types::Duration { seconds, nanos } = since_1970.into();
+    Timestamp { seconds, nanos }
+}

@@ -1,0 +1,128 @@
+//! The changes of leader that this node has seen since it started.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use super::Snapshot;
+use crate::election::{Cause, Effect, Event, Mandate, Time, Victory};
+use crate::proto::Leader;
+
+const CAPACITY: usize = 100;
+
+/// One new leadership.
+#[derive(Clone, Debug)]
+pub(crate) struct Entry {
+    pub at: SystemTime,
+    pub leader: Leader,
+    pub victory: Option<Victory>,
+    /// Both are `None` for the first leader that this node learns of.
+    pub previous: Option<Leader>,
+    pub cause: Option<Cause>,
+    pub leaderless: Duration,
+}
+
+/// A span of time in which this node names no leader.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Vacancy {
+    since: Time,
+    /// A leader that hands over stops naming itself before it reports why.
+    pub cause: Option<Cause>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct History {
+    /// The newest first.
+    pub entries: VecDeque<Entry>,
+    /// Counts every entry there has been, by its cause.
+    pub counts: HashMap<Option<Cause>, u64>,
+    pub vacancy: Option<Vacancy>,
+    past_vacancies: Duration,
+}
+
+impl History {
+    pub(super) fn new(now: Time) -> Arc<Self> {
+        Arc::new(Self {
+            entries: VecDeque::new(),
+            counts: HashMap::new(),
+            vacancy: Some(Vacancy {
+                since: now,
+                cause: None,
+            }),
+            past_vacancies: Duration::ZERO,
+        })
+    }
+
+    /// The history after one step of the election. It is copied only if the step changed it.
+    pub(super) fn after(
+        before: &Snapshot,
+        after: &Snapshot,
+        effects: &[Effect],
+        now: Time,
+    ) -> Arc<Self> {
+        let mut history = Arc::clone(&before.history);
+        let (old, new) = (before.status.mandate, after.status.mandate);
+        let lost = effects.iter().find_map(|effect| match effect {
+            Effect::Report(Event::LeaderLost(cause)) => Some(*cause),
+            _ => None,
+        });
+        if let Some(old) = old
+            && (lost.is_some() || new.is_none_or(|new| new.epoch != old.epoch))
+        {
+            // A process that was frozen learns late that the mandate ran out.
+            let since = now.min(old.until);
+            Arc::make_mut(&mut history).vacancy = Some(Vacancy { since, cause: None });
+        }
+        if lost.is_some()
+            && let Some(vacancy) = &mut Arc::make_mut(&mut history).vacancy
+        {
+            vacancy.cause = lost;
+        }
+        let Some(mandate) = new else {
+            return history;
+        };
+        if let Some(vacancy) = history.vacancy {
+            Arc::make_mut(&mut history).fill(vacancy, mandate, after, now);
+        }
+        // The leader's first heartbeat can overtake the notification that says why it won.
+        let victory = (after.status.own.victory).filter(|v| v.winner.candidate == mandate.leader);
+        if victory.is_some() && history.entries[0].victory.is_none() {
+            Arc::make_mut(&mut history).entries[0].victory = victory;
+        }
+        history
+    }
+
+    fn fill(&mut self, vacancy: Vacancy, mandate: Mandate, snapshot: &Snapshot, now: Time) {
+        let leaderless = now.since(vacancy.since);
+        self.vacancy = None;
+        self.past_vacancies += leaderless;
+        let previous = self.entries.front().map(|entry| entry.leader.clone());
+        if (previous.as_ref()).is_some_and(|leader| leader.epoch == mandate.epoch.0) {
+            // This node only lost touch with the leader for a while.
+            return;
+        }
+        *self.counts.entry(vacancy.cause).or_default() += 1;
+        self.entries.truncate(CAPACITY - 1);
+        self.entries.push_front(Entry {
+            at: SystemTime::now(),
+            leader: snapshot.holder_of(mandate).unwrap_or(Leader {
+                id: mandate.leader.0,
+                epoch: mandate.epoch.0,
+                ..Leader::default()
+            }),
+            victory: None,
+            previous,
+            cause: vacancy.cause,
+            leaderless,
+        });
+    }
+}
+
+impl Snapshot {
+    /// All the time, up to `now`, in which this node has named no leader.
+    pub fn leaderless(&self, now: Time) -> Duration {
+        let vacant = self.history.vacancy.map(|vacancy| vacancy.since);
+        let since = vacant.or(self.status.mandate.map(|mandate| mandate.until));
+        self.history.past_vacancies + now.since(since.unwrap_or(now))
+    }
+}

@@ -1,0 +1,79 @@
+//! Gives an OTLP exporter a runtime of its own, and reports its failures sparingly.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::error::{OTelSdkError, OTelSdkResult};
+use opentelemetry_sdk::metrics::Temporality;
+use opentelemetry_sdk::metrics::data::ResourceMetrics;
+use opentelemetry_sdk::metrics::exporter::PushMetricExporter;
+use opentelemetry_sdk::trace::{SpanData, SpanExporter};
+use parking_lot::Mutex;
+use tokio::runtime::Builder;
+use tokio::sync::oneshot;
+
+const COMPLAINT_GAP: Duration = Duration::from_secs(300);
+
+#[derive(Debug)]
+pub(super) struct Exporter<E> {
+    inner: E,
+    signal: &'static str,
+    complained_at: Mutex<Option<Instant>>,
+    _stop_runtime: oneshot::Sender<()>,
+}
+
+impl<E> Exporter<E> {
+    /// The connection lives on its own thread, so that it competes with no client, and still
+    /// works for the last export once the node's runtimes have ended.
+    pub fn new(signal: &'static str, build: impl FnOnce() -> Result<E>) -> Result<Self> {
+        let runtime = Builder::new_current_thread().enable_all().build()?;
+        let (handle, (stop, stopped)) = (runtime.handle().clone(), oneshot::channel());
+        let drive = move || drop(runtime.block_on(stopped));
+        thread::Builder::new().name("otlp".into()).spawn(drive)?;
+        let _inside = handle.enter();
+        Ok(Self {
+            inner: build()?,
+            signal,
+            complained_at: Mutex::new(None),
+            _stop_runtime: stop,
+        })
+    }
+
+    fn complain(&self, error: &OTelSdkError) {
+        let mut complained_at = self.complained_at.lock();
+        if complained_at.is_none_or(|at| at.elapsed() >= COMPLAINT_GAP) {
+            *complained_at = Some(Instant::now());
+            tracing::warn!("cannot export {}: {error}", self.signal);
+        }
+    }
+}
+
+impl<E: SpanExporter> SpanExporter for Exporter<E> {
+    async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
+        (self.inner.export(batch).await).inspect_err(|error| self.complain(error))
+    }
+
+    fn set_resource(&mut self, resource: &Resource) {
+        self.inner.set_resource(resource);
+    }
+}
+
+impl<E: PushMetricExporter> PushMetricExporter for Exporter<E> {
+    async fn export(&self, metrics: &ResourceMetrics) -> OTelSdkResult {
+        (self.inner.export(metrics).await).inspect_err(|error| self.complain(error))
+    }
+
+    fn force_flush(&self) -> OTelSdkResult {
+        self.inner.force_flush()
+    }
+
+    fn shutdown_with_timeout(&self, timeout: Duration) -> OTelSdkResult {
+        self.inner.shutdown_with_timeout(timeout)
+    }
+
+    fn temporality(&self) -> Temporality {
+        self.inner.temporality()
+    }
+}
