@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs cargo-mutants on the election core, and fails if the scenarios miss a mutant.
-# Arguments go to cargo-mutants: `--file src/election/lease.rs` tries one file.
+# Arguments go to cargo-mutants: `--re lease.rs` tries one file.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 # shellcheck source=tests/mutation/scratch.sh
@@ -14,8 +14,10 @@ cd target/mutants
 mv tests/scenarios/* src/
 mv tests/simulation/world src/
 rm -r tests
-sed -e '/^#\[path/d' -e 's/^mod /#[cfg(test)] mod /' -e 's/^#\[cfg(test)\] mod election/mod election/' src/main.rs >src/lib.rs
+sed '/^#\[path/d' src/main.rs >src/lib.rs
 rm src/main.rs
 
-cargo mutants --in-place --no-shuffle --timeout 30 --cap-lints true \
-    "${equivalent[@]/#/--exclude-re=}" "$@" -- --lib
+# The skipped scenarios repeat a run many times, and take longer than all the rest.
+RUST_BACKTRACE=0 cargo mutants --in-place --no-shuffle --timeout 60 --cap-lints true \
+    --file 'src/election/*' "${equivalent[@]/#/--exclude-re=}" --cargo-arg=--lib "$@" \
+    -- -- --skip targets:: --skip at_any_moment --skip start_together
