@@ -22,8 +22,9 @@ pub(super) struct Screen {
 impl Screen {
     /// `None` unless the demo is the foreground job of a terminal that can be redrawn.
     pub fn open() -> io::Result<Option<Self>> {
-        let is_foreground =
-            rustix::termios::tcgetpgrp(io::stdout()) == Ok(rustix::process::getpgrp());
+        // In that order: with no terminal, the group may lie outside this PID namespace.
+        let is_foreground = rustix::termios::tcgetpgrp(io::stdout())
+            .is_ok_and(|foreground| foreground == rustix::process::getpgrp());
         let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
         if !is_foreground || !io::stdin().is_terminal() || is_dumb {
             return Ok(None);
