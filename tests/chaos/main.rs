@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use storm::Storm;
 
 const ASKING_GAP: Duration = Duration::from_millis(2);
-const FAULTS_BETWEEN_CALMS: usize = 15;
+const FAULTS_BETWEEN_CALMS: usize = 6;
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().expect(name))

@@ -34,13 +34,13 @@ const WEIGHTS: [(Fault, usize); 12] = [
     (Fault::Kill, 2),
     (Fault::Terminate, 2),
     (Fault::Freeze, 3),
-    (Fault::Revive, 6),
-    (Fault::Isolate, 1),
-    (Fault::Deafen, 1),
+    (Fault::Revive, 4),
+    (Fault::Isolate, 4),
+    (Fault::Deafen, 2),
     (Fault::Split, 1),
     (Fault::CutAtRandom, 1),
     (Fault::FreezeConnections, 1),
-    (Fault::Heal, 5),
+    (Fault::Heal, 4),
     (Fault::Transfer, 3),
     (Fault::Reconfigure, 3),
 ];
@@ -73,8 +73,8 @@ impl Storm {
         let mut random = self.random.fork();
         let faults = WEIGHTS.map(|(fault, count)| vec![fault; count]).concat();
         let fault = random.choice(faults).unwrap();
-        let pause = LEASE.mul_f64(random.f64().powi(2) * 2.5);
-        let victim = match (random.u32(1..=5), random.bool()) {
+        let pause = LEASE.mul_f64(random.f64() * random.choice([0.1, 2.0, 2.0]).unwrap());
+        let victim = match (random.u32(1..=5), random.u8(..4) > 0) {
             (other, true) => self.leader().await.unwrap_or(other),
             (other, false) => other,
         };

@@ -197,7 +197,7 @@ async fn queries_in_a_row_do_not_wait_for_delayed_acknowledgements() {
         answer.unwrap();
         delayed += u32::from(asked.elapsed() >= Duration::from_millis(40));
     }
-    // Nagle's algorithm would delay nearly all, and a busy machine delays some. The network
-    // tests read the option off each socket.
+    // A busy machine delays some, but a wait for an acknowledgement would delay nearly all.
+    // The network tests also read TCP_NODELAY off each socket.
     assert!(delayed < 500, "{delayed} of 1000 took 40 ms");
 }

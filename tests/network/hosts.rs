@@ -1,7 +1,8 @@
-//! The host round a node: its wall clock, its open ports and its sockets.
+//! The host round a node: its wall clock, its scheduler, its open ports and its sockets.
 
 use std::fs;
 use std::net::TcpStream;
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use rustix::process::{PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
@@ -42,6 +43,55 @@ fn last_logged_at(node: &Node) -> SystemTime {
     let log = node.log();
     let entry: serde_json::Value = log.lines().last().unwrap().parse().unwrap();
     humantime::parse_rfc3339(entry["timestamp"].as_str().unwrap()).unwrap()
+}
+
+/// After SIGCONT the election's thread mostly runs first, which would hide an answer from a cache.
+#[tokio::test]
+async fn a_leader_whose_election_thread_is_starved_stops_saying_that_it_leads() {
+    let (mut cluster, _network) = wired(3);
+    cluster.start_led_by(3).await;
+    let _witness = cluster.witness(Duration::from_millis(2));
+    let starved = Halted::thread(&cluster[3], "election");
+    let successor = cluster.leader_among(&[1, 2]).await;
+    assert_eq!(cluster[3].named_leader().await, None);
+    assert_eq!(cluster[3].status().await.is_leader, Some(false));
+    assert_eq!(cluster[3].get("/is-leader").await.status, 503);
+    assert_eq!(cluster[3].watch().await.next().await.unwrap().leader, None);
+    drop(starved);
+    assert_eq!(cluster.leader().await, successor);
+}
+
+/// One thread of a node, stopped until this is dropped.
+struct Halted(libc::pid_t);
+
+impl Halted {
+    fn thread(node: &Node, name: &str) -> Self {
+        let tasks = fs::read_dir(format!("/proc/{}/task", node.pid())).unwrap();
+        let is_named = |task: &Path| fs::read_to_string(task.join("comm")).unwrap().trim() == name;
+        let mut tasks = tasks.map(Result::unwrap);
+        let task = tasks.find(|task| is_named(&task.path())).unwrap();
+        let halted = Self(task.file_name().to_str().unwrap().parse().unwrap());
+        // SAFETY: none of these calls is given a pointer to follow.
+        unsafe {
+            assert_eq!(
+                libc::ptrace(libc::PTRACE_SEIZE, halted.0, 0_usize, 0_usize),
+                0
+            );
+            assert_eq!(
+                libc::ptrace(libc::PTRACE_INTERRUPT, halted.0, 0_usize, 0_usize),
+                0
+            );
+            libc::waitpid(halted.0, std::ptr::null_mut(), libc::__WALL);
+        }
+        halted
+    }
+}
+
+impl Drop for Halted {
+    fn drop(&mut self) {
+        // SAFETY: as above.
+        unsafe { libc::ptrace(libc::PTRACE_DETACH, self.0, 0_usize, 0_usize) };
+    }
 }
 
 #[tokio::test]
