@@ -78,16 +78,8 @@ impl History {
         {
             vacancy.cause = lost;
         }
-        let Some(mandate) = new else {
-            return history;
-        };
-        if let Some(vacancy) = history.vacancy {
+        if let Some((mandate, vacancy)) = new.zip(history.vacancy) {
             Arc::make_mut(&mut history).fill(vacancy, mandate, after, now);
-        }
-        // The leader's first heartbeat can overtake the notification that says why it won.
-        let victory = (after.status.own.victory).filter(|v| v.winner.candidate == mandate.leader);
-        if victory.is_some() && history.entries[0].victory.is_none() {
-            Arc::make_mut(&mut history).entries[0].victory = victory;
         }
         history
     }
@@ -110,7 +102,7 @@ impl History {
                 epoch: mandate.epoch.0,
                 ..Leader::default()
             }),
-            victory: None,
+            victory: snapshot.status.own.victory,
             previous,
             cause: vacancy.cause,
             leaderless,

@@ -1,5 +1,6 @@
 //! Reads the standard `OTEL_*` variables that the SDK leaves to the program.
 
+use std::time::Duration;
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -12,6 +13,9 @@ use opentelemetry_sdk::resource::{EnvResourceDetector, TelemetryResourceDetector
 use super::NAME;
 use super::exporter::Exporter;
 use crate::config::Config;
+
+/// The export's own timeout does not cover the handshake, which could otherwise hang for good.
+const TLS_HANDSHAKE: Duration = Duration::from_secs(10);
 
 /// `None` unless the variables ask for it.
 pub(super) fn span_exporter() -> Result<Option<Exporter<SpanExporter>>> {
@@ -106,7 +110,7 @@ impl Signal {
             (None, None) => tls,
             _ => bail!("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and _CLIENT_KEY go together"),
         };
-        Ok(builder.with_tls_config(tls))
+        Ok(builder.with_tls_config(tls.timeout(TLS_HANDSHAKE)))
     }
 
     fn file(&self, key: &str) -> Result<Option<Vec<u8>>> {
