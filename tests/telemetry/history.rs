@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use electd::proto::{Cause, ElectionRecord, ListElectionsRequest, ResumeRequest};
 
-use crate::common::{Cluster, Node, assert_says, between, electd, wait_for};
+use crate::common::{Cluster, Node, assert_says, between, electd};
 use crate::scrape::{assert_has, scrape};
 
 async fn history(node: &Node) -> Vec<ElectionRecord> {
@@ -12,11 +12,8 @@ async fn history(node: &Node) -> Vec<ElectionRecord> {
     answer.unwrap().into_inner().elections
 }
 
-/// A follower may learn why its leader won a moment after it learns who did.
 async fn latest(node: &Node) -> ElectionRecord {
-    let explained = |entry: &ElectionRecord| !entry.win_reason.is_empty();
-    let entry = async || history(node).await.into_iter().next().filter(explained);
-    wait_for("an election with its reason", entry).await
+    history(node).await.remove(0)
 }
 
 fn leaderless(entry: &ElectionRecord) -> Duration {
@@ -77,6 +74,7 @@ async fn every_node_knows_why_a_leader_handed_over() {
             let entry = latest(&cluster[id]).await;
             assert_eq!((entry.cause(), entry.leader.as_ref()), (cause, Some(&new)));
             assert_eq!(entry.previous_leader.unwrap().id, old);
+            assert_says(&entry.win_reason, &format!("node {}: ", new.id));
         }
         new.id
     };
@@ -110,7 +108,6 @@ async fn a_follower_that_reconnects_has_seen_no_election() {
     let mut cluster = Cluster::new(3);
     let links = cluster.proxy_links();
     let leader = cluster.start_led_by(3).await;
-    latest(&cluster[1]).await;
     let (before, counted) = (history(&cluster[1]).await, scrape(&cluster[1]).await);
     links.cut(&between(&[1], &[3]));
     (cluster[1].status_when("no leader", |status| status.leader.is_none())).await;

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use electd::proto::{GetLeaderRequest, GetStatusRequest, Leader, TransferLeadershipRequest};
 use parking_lot::Mutex;
@@ -11,7 +12,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tonic::Request;
 
 use crate::collector::{Collector, Span, export_to};
-use crate::common::{Cluster, between};
+use crate::common::{Cluster, between, wait_until};
 
 const TRACE: &str = "0123456789abcdef0123456789abcdef";
 const CALLER: &str = "00000000000000aa";
@@ -96,6 +97,21 @@ async fn a_transfer_is_one_trace_from_the_caller_to_the_last_follower() {
     assert_eq!((handover.node(), &handover.parent), (3, &call.id));
     assert_eq!(handover.get("electd.cause"), "transfer");
     assert_eq!(winner.parent, handover.id);
+}
+
+#[tokio::test]
+async fn the_handover_covers_the_wait_for_the_app() {
+    let (mut cluster, collector) = traced(2);
+    let promoted = cluster.dir().join("promoted");
+    cluster[2].set("app.on_lead", ["touch", promoted.to_str().unwrap()]);
+    cluster[2].set("app.on_demote", ["sleep", "0.3"]);
+    cluster.start_led_by(2).await;
+    wait_until("the promotion", async || promoted.exists()).await;
+    cluster[2].pause().await;
+    let winner = one_trace(&collector, &cluster.leader().await, &[1, 2]).await;
+    let handover = &collector.spans(1, |span| span.id == winner.parent).await[0];
+    assert_eq!(handover.get("electd.cause"), "pause");
+    assert!(handover.end - handover.start >= Duration::from_millis(300));
 }
 
 #[tokio::test]
