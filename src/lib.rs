@@ -23,6 +23,8 @@ mod telemetry;
 mod transport;
 mod warnings;
 
-pub use client::{Client, ClientBuilder, ClientError, ClientErrorKind, LeaderWatch};
+pub use client::{
+    Campaign, Client, ClientBuilder, ClientError, ClientErrorKind, LeaderWatch, Leadership, Role,
+};
 pub use config::{Config, ConfigError};
 pub use node::{Node, StartError};

@@ -2,12 +2,15 @@
 
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
-use tonic::{Request, Response, Result, Status};
+use tonic::{Request, Response, Result, Status, Streaming};
 
 use super::Api;
 use crate::node::Snapshot;
 use crate::proto::election_server::Election;
-use crate::proto::{GetLeaderRequest, GetLeaderResponse, WatchLeaderRequest, WatchLeaderResponse};
+use crate::proto::{
+    CampaignRequest, CampaignResponse, GetLeaderRequest, GetLeaderResponse, WatchLeaderRequest,
+    WatchLeaderResponse,
+};
 
 /// The leader, or why there is none.
 pub(super) fn leader(snapshot: &Snapshot) -> Result<GetLeaderResponse, String> {
@@ -56,5 +59,15 @@ impl Election for Api {
         Ok(Response::new(
             self.watchers.join()?.answers(watched, epoch).boxed(),
         ))
+    }
+
+    type CampaignStream = BoxStream<'static, Result<CampaignResponse>>;
+
+    async fn campaign(
+        &self,
+        request: Request<Streaming<CampaignRequest>>,
+    ) -> Result<Response<Self::CampaignStream>> {
+        let answers = crate::app::attach(&self.node, request.into_inner())?;
+        Ok(Response::new(answers.boxed()))
     }
 }

@@ -1,4 +1,4 @@
-//! An app is healthy while neither its probe nor its hooks object.
+//! An app is healthy while nothing that tends it objects.
 
 use parking_lot::Mutex;
 
@@ -8,7 +8,8 @@ use crate::node::{AppPort, Handle};
 #[derive(Clone, Copy)]
 pub(super) enum Judge {
     Probe,
-    Hooks,
+    /// The hooks, or the program that is run.
+    Role,
 }
 
 pub(super) struct Health {

@@ -51,7 +51,7 @@ pub(super) async fn converge(node: &Handle, health: &Health, probe: Option<&Prob
     };
     // An earlier process may have left the app as primary.
     hooks.demote().await;
-    health.set(Judge::Hooks, true);
+    health.set(Judge::Role, true);
     while hooks.is_running() {
         hooks.step().await;
     }
@@ -76,7 +76,7 @@ impl Hooks<'_> {
             .take_if(|until| *until <= Instant::now()))
         .is_some()
         {
-            self.health.set(Judge::Hooks, true);
+            self.health.set(Judge::Role, true);
         }
         let (snapshot, restarts) = (self.node.snapshot(), self.restarts());
         let leader = snapshot.leader();
@@ -126,7 +126,7 @@ impl Hooks<'_> {
 
     /// Hands over, and gives the others time to lead.
     async fn abstain(&mut self) {
-        self.health.set(Judge::Hooks, false);
+        self.health.set(Judge::Role, false);
         self.demote().await;
         let first = self.node.config.lease * 2;
         let pause = back_off(&mut self.failed_leads, first, LONGEST_ABSTENTION.max(first));

@@ -11,25 +11,33 @@ use crate::election::AppSettings;
 use crate::node::Handle;
 use crate::proto::Leader;
 
+mod campaign;
 mod command;
 mod health;
 mod hooks;
 mod probe;
+mod run;
 
+pub(crate) use campaign::attach;
 use health::Health;
 use probe::Probe;
+pub(crate) use run::{Program, adopt_orphans, watchdog};
 
 pub(crate) fn settings(config: &Config) -> AppSettings {
+    let margin = config
+        .app
+        .runs_program
+        .then(|| run::kill_margin(config.lease));
     AppSettings {
         required: config.app.required || config.app.is_driven(),
         probed: config.app.probe.is_some(),
-        grace: config.app.grace,
+        grace: config.app.grace + margin.unwrap_or_default(),
     }
 }
 
 /// Tends an app that the node drives, until the node stops. It belongs on the election's runtime,
 /// where clients cannot starve it.
-pub(crate) async fn tend(node: Handle) {
+pub(crate) async fn tend(node: Handle, program: Option<Program>) {
     let config = Arc::clone(&node.config);
     if !config.app.is_driven() {
         return;
@@ -39,7 +47,8 @@ pub(crate) async fn tend(node: Handle) {
     let probing = OptionFuture::from(probe.as_ref().map(Probe::repeat));
     let hooks = || hooks::converge(&node, &health, probe.as_ref());
     let hooks = OptionFuture::from(config.app.has_hooks().then(hooks));
-    tokio::join!(probing, hooks);
+    let running = OptionFuture::from(program.map(|program| run::keep(&node, &health, program)));
+    tokio::join!(probing, hooks, running);
 }
 
 /// Sets the `LEADER_*` variables, which are empty with no leader.

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+use crate::app::watchdog;
 use crate::{ClientError, ClientErrorKind, ConfigError};
 
 mod connect;
@@ -14,6 +15,7 @@ mod members;
 mod operate;
 pub(crate) mod output;
 mod recover;
+mod run;
 mod scale;
 mod serve;
 mod settings;
@@ -35,6 +37,14 @@ enum Command {
     Demo(demo::Demo),
     /// Run one node. With no configuration, a cluster of one on loopback
     Serve(settings::Settings),
+    /// Run one node, and a program that lives only while the node leads
+    ///
+    /// On a handover the program gets SIGTERM, and `app.grace` to finish. It and its descendants
+    /// are dead before another node starts its copy. If it exits, the node hands over and exits
+    /// with the same code.
+    Run(run::Run),
+    #[command(name = watchdog::SUBCOMMAND, hide = true)]
+    Watchdog(watchdog::Watchdog),
     /// Check a node's configuration, and print the settings in effect
     CheckConfig(settings::CheckConfig),
     /// Show every node of the cluster in one table
@@ -67,6 +77,8 @@ impl Command {
         match self {
             Self::Demo(command) => block_on(command.run()),
             Self::Serve(settings) => serve::serve(settings.load()?),
+            Self::Run(command) => command.run(),
+            Self::Watchdog(command) => command.run().map(|()| ExitCode::SUCCESS),
             Self::CheckConfig(command) => command.run(),
             Self::Status(command) => block_on(command.run()),
             Self::Leader(command) => block_on(command.run()),

@@ -27,7 +27,7 @@ pub(super) fn serve(config: Config) -> Result<ExitCode> {
 }
 
 /// The usual soft limit of 1,024 is far below `limits.connections`.
-fn raise_open_files() -> Result<()> {
+pub(super) fn raise_open_files() -> Result<()> {
     let maximum = getrlimit(Resource::Nofile).maximum;
     let current = maximum;
     Ok(setrlimit(Resource::Nofile, Rlimit { current, maximum })?)

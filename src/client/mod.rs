@@ -11,12 +11,16 @@ use tokio::time::{Instant, sleep, sleep_until};
 use crate::proto::{GetLeaderRequest, Leader};
 
 mod builder;
+mod campaign;
+mod candidacy;
 mod endpoint;
 mod error;
 mod tls;
 mod watch;
 
 pub use builder::ClientBuilder;
+pub use campaign::{Campaign, Leadership, Role};
+pub(crate) use candidacy::Route;
 pub(crate) use endpoint::Endpoint;
 pub use error::{ClientError, ClientErrorKind};
 pub use watch::LeaderWatch;

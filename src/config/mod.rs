@@ -16,7 +16,7 @@ mod reader;
 mod sources;
 pub(crate) mod value;
 
-pub(crate) use app::{App, CommandLine};
+pub(crate) use app::{App, CommandLine, find_program};
 pub(crate) use reader::InEffect;
 pub(crate) use sources::Sources;
 
@@ -75,6 +75,12 @@ impl Config {
 /// Every mistake in a configuration. It displays one on each line, with its key.
 #[derive(Clone, Debug)]
 pub struct ConfigError(Vec<String>);
+
+impl ConfigError {
+    pub(crate) fn new(mistake: String) -> Self {
+        Self(vec![mistake])
+    }
+}
 
 impl fmt::Display for ConfigError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -25,12 +25,11 @@ pub(crate) async fn steer_leader_service(node: Handle) {
         return;
     };
     let mut service = LeaderService::new(name, node.config.kubernetes.pod.clone());
-    let mut leaderships = node.leaderships();
+    let mut servings = node.servings();
     loop {
-        let own = (*leaderships.borrow_and_update()).filter(|(id, _)| *id == node.config.id);
-        let epoch = own.map(|(_, epoch)| epoch);
+        let epoch = *servings.borrow_and_update();
         tokio::select! {
-            changed = leaderships.changed() => if changed.is_err() { return },
+            changed = servings.changed() => if changed.is_err() { return },
             () = uphold(&node, &mut service, epoch) => {}
         }
     }

@@ -1,6 +1,8 @@
 //! The app's own way to the election, which never queues behind clients.
 
-use tokio::sync::{mpsc, oneshot, watch};
+use std::sync::Arc;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
 
 use super::Snapshot;
 use crate::election::{AppInput, Epoch, NodeId, Outcome, Refusal, Request};
@@ -39,11 +41,29 @@ impl Cue {
 /// waits for an answer or a process before it says more.
 #[derive(Clone)]
 pub(crate) struct AppPort {
-    pub(super) commands: mpsc::UnboundedSender<AppCommand>,
-    pub(super) cues: watch::Receiver<Cue>,
+    commands: mpsc::UnboundedSender<AppCommand>,
+    cues: watch::Receiver<Cue>,
+    seat: Arc<Semaphore>,
 }
 
 impl AppPort {
+    pub(super) fn new(
+        commands: mpsc::UnboundedSender<AppCommand>,
+        cues: watch::Receiver<Cue>,
+    ) -> Self {
+        let seat = Arc::new(Semaphore::new(1));
+        Self {
+            commands,
+            cues,
+            seat,
+        }
+    }
+
+    /// There is one, for an app that campaigns.
+    pub fn take_seat(&self) -> Option<OwnedSemaphorePermit> {
+        Arc::clone(&self.seat).try_acquire_owned().ok()
+    }
+
     /// Closes when the node stops.
     pub fn cues(&self) -> watch::Receiver<Cue> {
         self.cues.clone()

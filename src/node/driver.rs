@@ -90,10 +90,7 @@ impl Driver {
         let handle = Handle {
             config,
             warnings,
-            app: AppPort {
-                commands: app_sender,
-                cues: driver.cues.subscribe(),
-            },
+            app: AppPort::new(app_sender, driver.cues.subscribe()),
             servings: driver.servings.subscribe(),
             commands: sender,
             snapshots: driver.snapshots.subscribe(),

@@ -13,6 +13,8 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::app::Program;
+use crate::client::{Campaign, Route};
 use crate::config::{Config, TlsFiles};
 use crate::peer::Mesh;
 use crate::store::{Store, Writer};
@@ -68,10 +70,15 @@ impl Node {
     /// # Panics
     /// Outside a tokio runtime, which is where the admin and HTTP ports are served.
     pub fn start(config: Config) -> Result<Self, StartError> {
-        Self::assemble(Arc::new(config)).map_err(StartError)
+        Self::assemble(Arc::new(config), None).map_err(StartError)
     }
 
-    fn assemble(config: Arc<Config>) -> anyhow::Result<Self> {
+    pub(crate) fn start_running(mut config: Config, program: Program) -> anyhow::Result<Self> {
+        config.app.runs_program = true;
+        Self::assemble(Arc::new(config), Some(program))
+    }
+
+    fn assemble(config: Arc<Config>, program: Option<Program>) -> anyhow::Result<Self> {
         let (store, stored) = Store::open(&config)?;
         let warnings = Warnings::default();
         let mut reloader = Reloader::new(warnings.clone());
@@ -103,7 +110,7 @@ impl Node {
         let writer = Writer::spawn(store, metrics.sync_recorder())?;
         let (driver, handle) = Driver::new(config, stored, mesh, writer, token.clone(), warnings);
         let reloading = reloader.spawn()?;
-        let ended = spawn_election(driver, handle.clone(), stop.clone())
+        let ended = spawn_election(driver, handle.clone(), program, stop.clone())
             .context("cannot start the election")?;
 
         tasks.spawn(crate::kube::steer_leader_service(handle.clone()));
@@ -136,6 +143,15 @@ impl Node {
         self.handle.snapshot().leader()
     }
 
+    /// Campaigns through this node, with no network between. With `app.required` set, the node
+    /// leads only while a campaign is attached.
+    ///
+    /// # Panics
+    /// Outside a tokio runtime.
+    pub fn campaign(&self) -> Campaign {
+        Campaign::start(Route::Embedded(self.handle.clone()))
+    }
+
     /// Where the gRPC API listens, which tells the port when `listen.admin` asks for port 0.
     pub fn admin_address(&self) -> SocketAddr {
         self.admin_address
@@ -158,13 +174,14 @@ impl Drop for Node {
 fn spawn_election(
     driver: Driver,
     node: Handle,
+    program: Option<Program>,
     stop: CancellationToken,
 ) -> std::io::Result<oneshot::Receiver<()>> {
     let runtime = Builder::new_current_thread().enable_all().build()?;
     let (ended, has_ended) = oneshot::channel();
     let elect = move || {
         let lease = node.config.lease;
-        let tending = runtime.spawn(crate::app::tend(node));
+        let tending = runtime.spawn(crate::app::tend(node, program));
         runtime.block_on(async {
             driver.run(stop).await;
             // A node that had just lost its quorum may still be demoting its app.

@@ -1,0 +1,52 @@
+//! A kernel timer on the boot clock that sends this process SIGCONT. So it goes off on time after
+//! a suspend, and even wakes a process that was stopped.
+
+use std::{io, mem, ptr};
+
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use crate::election::Time;
+
+pub(super) struct Alarm {
+    timer: libc::timer_t,
+    rings: Signal,
+}
+
+impl Alarm {
+    /// The timer lasts as long as the process.
+    pub fn new() -> io::Result<Self> {
+        let rings = signal(SignalKind::from_raw(libc::SIGCONT))?;
+        // SAFETY: it is plain data, for which zeroes are valid.
+        let mut event: libc::sigevent = unsafe { mem::zeroed() };
+        event.sigev_notify = libc::SIGEV_SIGNAL;
+        event.sigev_signo = libc::SIGCONT;
+        let mut timer = ptr::null_mut();
+        // SAFETY: both pointers are valid for the call.
+        check(unsafe { libc::timer_create(libc::CLOCK_BOOTTIME, &mut event, &mut timer) })?;
+        Ok(Self { timer, rings })
+    }
+
+    /// It rings at `at`, and then often, in case the process is stopped again.
+    pub fn set(&self, at: Time) -> io::Result<()> {
+        // SAFETY: it is plain data, for which zeroes are valid.
+        let mut times: libc::itimerspec = unsafe { mem::zeroed() };
+        times.it_value.tv_sec = (at.0 / 1_000_000_000) as _;
+        times.it_value.tv_nsec = (at.0 % 1_000_000_000) as _;
+        times.it_interval.tv_nsec = 10_000_000;
+        let absolute = libc::TIMER_ABSTIME;
+        // SAFETY: the timer exists, `times` outlives the call, and the old value may be null.
+        check(unsafe { libc::timer_settime(self.timer, absolute, &times, ptr::null_mut()) })
+    }
+
+    /// Anyone may send SIGCONT, so read the clock afterwards.
+    pub async fn rings(&mut self) {
+        self.rings.recv().await;
+    }
+}
+
+fn check(result: libc::c_int) -> io::Result<()> {
+    match result {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}

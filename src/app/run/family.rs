@@ -1,0 +1,100 @@
+//! Finds, kills and reaps the processes below this one.
+//!
+//! A subreaper stays their ancestor however they detach. Processes in its own session are not
+//! the program's, since the watchdog has a session of its own: they are electd's probes.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use anyhow::{Context, Result, ensure};
+use rustix::process::{self, Pid, Signal, WaitOptions};
+use tokio::signal::unix::{SignalKind, signal};
+
+struct Process {
+    pid: i32,
+    parent: i32,
+    group: i32,
+    session: i32,
+    is_zombie: bool,
+}
+
+impl Process {
+    fn read(pid: i32) -> Option<Self> {
+        // The name in parentheses may hold any bytes.
+        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        let stat = String::from_utf8_lossy(&stat);
+        let fields: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().collect();
+        let number = |index: usize| fields.get(index)?.parse().ok();
+        Some(Self {
+            pid,
+            parent: number(1)?,
+            group: number(2)?,
+            session: number(3)?,
+            // The first thread can be a zombie while others run.
+            is_zombie: *fields.first()? == "Z" && number(17)? <= 1,
+        })
+    }
+
+    fn all() -> Vec<Self> {
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        pids.filter_map(Self::read).collect()
+    }
+
+    fn own() -> Option<Self> {
+        Self::read(process::getpid().as_raw_pid())
+    }
+}
+
+/// Makes this process inherit every orphan below it.
+pub(super) fn become_subreaper() -> Result<()> {
+    let own = process::getpid();
+    let shown = fs::read_link("/proc/self").context("`electd run` needs /proc")?;
+    ensure!(
+        shown.as_os_str() == own.as_raw_pid().to_string().as_str(),
+        "`electd run` needs the /proc of its own PID namespace"
+    );
+    Ok(process::set_child_subreaper(Some(own))?)
+}
+
+/// Sends SIGKILL to the descendants, and says whether it found any alive. One may start a new
+/// group meanwhile, so repeat it.
+pub(super) fn kill_descendants(spare_own_session: bool) -> bool {
+    let Some(own) = Process::own() else {
+        return true;
+    };
+    let mut others = Process::all();
+    others.retain(|other| !(spare_own_session && other.session == own.session));
+    let (mut family, mut found) = (BTreeSet::from([own.pid]), false);
+    while let Some(index) = others.iter().position(|p| family.contains(&p.parent)) {
+        let member = others.swap_remove(index);
+        family.insert(member.pid);
+        found |= !member.is_zombie;
+        // A group dies as one, so nothing in it can outrun the search by forking.
+        if let Some(group) = Pid::from_raw(member.group).filter(|_| member.group != own.group) {
+            let _ = process::kill_process_group(group, Signal::KILL);
+        }
+        if let Some(pid) = Pid::from_raw(member.pid) {
+            let _ = process::kill_process(pid, Signal::KILL);
+        }
+    }
+    found
+}
+
+/// Makes electd a subreaper. The future reaps for ever, as PID 1 must.
+pub(crate) fn adopt_orphans() -> Result<impl Future<Output = ()>> {
+    become_subreaper()?;
+    let own = Process::own().context("cannot read /proc")?;
+    let mut deaths = signal(SignalKind::child())?;
+    // Whoever starts a probe waits for it.
+    let is_probe = move |child: &Process| child.session == own.session && child.group == child.pid;
+    Ok(async move {
+        while deaths.recv().await.is_some() {
+            for child in Process::all() {
+                if child.parent == own.pid && child.is_zombie && !is_probe(&child) {
+                    let _ = process::waitpid(Pid::from_raw(child.pid), WaitOptions::NOHANG);
+                }
+            }
+        }
+    })
+}

@@ -1,0 +1,50 @@
+//! What the keeper and the watchdog say to each other: one line of JSON for each message.
+
+use std::os::unix::net::UnixStream as StdStream;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, BufReader, Lines};
+use tokio::net::UnixStream;
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) enum Order {
+    /// A later deadline, on the boot clock.
+    KillAt(u64),
+    /// Send SIGTERM.
+    Stop,
+    Signal(i32),
+}
+
+/// The watchdog's only message, sent once every process is dead.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) enum Ending {
+    /// Nothing asked it to. The code is as a shell gives it.
+    Quit(u8),
+    /// It was sent SIGTERM. The code is 0 if it died of a signal.
+    Stopped(u8),
+    /// The deadline came.
+    Killed,
+}
+
+pub(super) struct Line(Lines<BufReader<UnixStream>>);
+
+impl Line {
+    pub fn new(socket: StdStream) -> std::io::Result<Self> {
+        socket.set_nonblocking(true)?;
+        Ok(Self(BufReader::new(UnixStream::from_std(socket)?).lines()))
+    }
+
+    /// Never waits. If the other side is gone or stuck, its deadline stands.
+    pub fn send(&mut self, message: impl Serialize) {
+        if let Ok(text) = serde_json::to_string(&message) {
+            let socket = self.0.get_ref().get_ref();
+            let _ = rustix::io::write(socket, (text + "\n").as_bytes());
+        }
+    }
+
+    /// `None` once the other side is gone. It is safe to cancel.
+    pub async fn receive<T: DeserializeOwned>(&mut self) -> Option<T> {
+        serde_json::from_str(&self.0.next_line().await.ok()??).ok()
+    }
+}

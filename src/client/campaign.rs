@@ -1,0 +1,192 @@
+//! The app's side of a `Campaign` stream.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::candidacy::{Candidacy, Known, Route, Wish};
+use super::{Client, ClientError};
+use crate::clock;
+use crate::proto::{Leader, Position};
+
+/// This program's bid to lead, through the node beside it. It attaches when it is first asked for
+/// a role, and again whenever the stream breaks. Dropping it withdraws the bid.
+///
+/// The node may win at any time, so keep asking for a role for as long as the campaign lives.
+///
+/// ```no_run
+/// # async fn work(_fencing_token: u64) {}
+/// # async fn example() -> Result<(), electd::ClientError> {
+/// let campaign = electd::Client::new(["127.0.0.1:7380"])?.campaign()?;
+/// loop {
+///     let leadership = campaign.lead().await?;
+///     tokio::select! {
+///         biased;
+///         () = leadership.lost() => {}
+///         () = work(leadership.epoch()) => {}
+///     }
+/// }
+/// # }
+/// ```
+#[derive(Debug)]
+pub struct Campaign {
+    wish: watch::Sender<Wish>,
+    known: watch::Receiver<Known>,
+    told: Mutex<Told>,
+}
+
+/// What [`Campaign::next_role`] has said so far.
+#[derive(Debug, Default)]
+struct Told {
+    led: u64,
+    followed: Option<u64>,
+}
+
+/// What the program is to do next.
+#[derive(Debug)]
+pub enum Role {
+    /// Act as the leader, for as long as the guard allows.
+    Lead(Leadership),
+    /// Follow another node's app.
+    Follow(Leader),
+    /// The leader that it followed is gone, and no other is known yet.
+    Wait,
+}
+
+impl Client {
+    /// Campaigns through this client's one endpoint, which is the node beside this program.
+    ///
+    /// # Panics
+    /// Outside a Tokio runtime.
+    pub fn campaign(&self) -> Result<Campaign, ClientError> {
+        match self.endpoints() {
+            [_] => Ok(Campaign::start(Route::Remote(self.clone()))),
+            _ => Err(ClientError::invalid(
+                "a campaign needs one endpoint: that of the node beside the app",
+            )),
+        }
+    }
+}
+
+impl Campaign {
+    pub(crate) fn start(route: Route) -> Self {
+        let (wish, wishes) = watch::channel(Wish::default());
+        let (learn, known) = watch::channel(Known::default());
+        tokio::spawn(Candidacy::new(wishes, learn).run(route));
+        let told = Mutex::default();
+        Self { wish, known, told }
+    }
+
+    /// Says how fresh this program's data is. Call it before first asking for a role, whenever the
+    /// data moves, and before a [`Leadership`] is dropped. It is cheap, and does not wait.
+    pub fn set_position(&self, epoch: u64, zxid: u64) {
+        let (epoch, zxid) = (Some(epoch), Some(zxid));
+        (self.wish).send_modify(|wish| wish.position = Some(Position { epoch, zxid }));
+    }
+
+    /// While the program is unhealthy, its node hands over and stays out of the race.
+    pub fn set_healthy(&self, healthy: bool) {
+        self.wish.send_modify(|wish| wish.unhealthy = !healthy);
+    }
+
+    /// Waits until this program leads. It fails as [`Campaign::next_role`] does.
+    pub async fn lead(&self) -> Result<Leadership, ClientError> {
+        loop {
+            if let Role::Lead(leadership) = self.next_role().await? {
+                return Ok(leadership);
+            }
+        }
+    }
+
+    /// Waits for a change of role. Each leadership is given out once. It is safe to cancel.
+    ///
+    /// It waits out a node that is unreachable. It fails while the node refuses the campaign, as
+    /// for a wrong token or a second app, and once an embedded node has stopped.
+    pub async fn next_role(&self) -> Result<Role, ClientError> {
+        (self.wish).send_if_modified(|wish| !std::mem::replace(&mut wish.begun, true));
+        let mut known = self.known.clone();
+        loop {
+            if let Some(role) = self.news(&known.borrow_and_update())? {
+                return Ok(role);
+            }
+            let ended = |_| ClientError::invalid("the campaign's runtime has shut down");
+            known.changed().await.map_err(ended)?;
+        }
+    }
+
+    fn news(&self, known: &Known) -> Result<Option<Role>, ClientError> {
+        if let Some(refusal) = &known.refusal {
+            return Err(refusal.clone());
+        }
+        let mut told = self.told.lock();
+        if known.term.epoch != told.led && known.term.is_wanted() {
+            // Set under the lock on `known`, so that the task never gives up a term in use.
+            (self.wish).send_modify(|wish| (wish.taken, wish.is_held) = (known.term.epoch, true));
+            (told.led, told.followed) = (known.term.epoch, None);
+            return Ok(Some(Role::Lead(Leadership {
+                epoch: known.term.epoch,
+                wish: self.wish.clone(),
+                known: self.known.clone(),
+            })));
+        }
+        let followed = known.follow.as_ref().map(|leader| leader.epoch);
+        let is_news = std::mem::replace(&mut told.followed, followed) != followed;
+        Ok(is_news.then(|| known.follow.clone().map_or(Role::Wait, Role::Follow)))
+    }
+}
+
+/// The right to act as leader. Dropping it tells the node that the program has stopped, and lets
+/// another lead at once, so drop it only after the last action is over.
+#[derive(Debug)]
+#[must_use = "dropping it gives the leadership up"]
+pub struct Leadership {
+    epoch: u64,
+    wish: watch::Sender<Wish>,
+    known: watch::Receiver<Known>,
+}
+
+impl Leadership {
+    /// The fencing token: greater than that of every earlier leadership.
+    pub fn epoch(&self) -> u64 {
+        self.epoch
+    }
+
+    /// How long no other app can lead, by this machine's clock, which counts suspend and needs no
+    /// task to run. Renewals top it up. Once it is zero it stays zero.
+    pub fn remaining(&self) -> Duration {
+        let known = self.known.borrow();
+        match known.term.epoch == self.epoch {
+            true => known.term.until.since(clock::now()),
+            false => Duration::ZERO,
+        }
+    }
+
+    /// Whether any time remains.
+    pub fn is_valid(&self) -> bool {
+        !self.remaining().is_zero()
+    }
+
+    /// Completes when it is time to stop: the node hands over, the stream has broken, or the lease
+    /// has run out. In a handover the guard stays valid for up to `app.grace`, to finish in.
+    pub async fn lost(&self) {
+        let mut known = self.known.clone();
+        loop {
+            let term = known.borrow_and_update().term;
+            if term.epoch != self.epoch || !term.is_wanted() {
+                return;
+            }
+            // Tokio's clock stands still during a suspend, so the real one is read often.
+            let nap = self.remaining().min(Duration::from_millis(50));
+            if let Ok(Err(_)) = tokio::time::timeout(nap, known.changed()).await {
+                return;
+            }
+        }
+    }
+}
+
+impl Drop for Leadership {
+    fn drop(&mut self) {
+        (self.wish).send_modify(|wish| wish.is_held &= wish.taken != self.epoch);
+    }
+}

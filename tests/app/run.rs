@@ -1,0 +1,205 @@
+//! `electd run`. The program itself checks, as it starts, that nothing of an earlier copy lives.
+
+use std::fs;
+
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+
+use crate::common::{Cluster, Node, assert_says, throughout, wait_for, wait_until};
+
+/// Ignores SIGTERM, and has a child, a child in a new session and an orphan, which do too.
+const STUBBORN: &str = r#"
+for pid in $(cat ../pids 2>/dev/null); do
+    if grep -qs '^State:.[^ZX]' "/proc/$pid/status"; then echo "$pid" >> ../survivors; fi
+done
+trap '' TERM
+echo $$ > ../pids
+sleep 100 & echo $! >> ../pids
+setsid sleep 100 & echo $! >> ../pids
+(setsid sleep 100 & echo $! >> ../pids)
+echo "$LEADER_ID $PPID" >> ../starts
+wait
+"#;
+
+fn running(size: u32, script: &str) -> Cluster {
+    let mut cluster = Cluster::new(size);
+    for node in cluster.nodes_mut() {
+        node.command(&["run", "--", "sh", "-c", script]);
+    }
+    cluster
+}
+
+/// Waits for the copy that starts after `count` others, and gives its node and its watchdog.
+async fn start_number(cluster: &Cluster, count: usize) -> (u32, Pid) {
+    wait_for("a copy to start", async || {
+        let starts = fs::read_to_string(cluster.dir().join("starts")).ok()?;
+        let (id, watchdog) = starts.lines().nth(count)?.split_once(' ')?;
+        Some((id.parse().ok()?, Pid::from_raw(watchdog.parse().ok()?)?))
+    })
+    .await
+}
+
+async fn leaves_no_survivor(mut cluster: Cluster, fault: impl AsyncFnOnce(&mut Node, Pid)) {
+    cluster.set("app.grace", "300ms").start().await;
+    let (old, watchdog) = start_number(&cluster, 0).await;
+    let pids = fs::read_to_string(cluster.dir().join("pids")).unwrap();
+    assert_eq!(pids.lines().count(), 4);
+    fault(&mut cluster[old], watchdog).await;
+    let (new, _) = start_number(&cluster, 1).await;
+    assert_ne!(new, old);
+    let survivors = fs::read_to_string(cluster.dir().join("survivors"));
+    assert_eq!(survivors.unwrap_or_default(), "");
+}
+
+fn stubborn() -> Cluster {
+    running(3, STUBBORN)
+}
+
+#[tokio::test]
+async fn nothing_survives_a_transfer() {
+    leaves_no_survivor(stubborn(), async |node, _| {
+        drop(node.transfer(None).await.unwrap())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn nothing_survives_a_shutdown() {
+    leaves_no_survivor(stubborn(), async |node, _| {
+        assert!(node.terminate().await.success())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn nothing_survives_a_cut() {
+    let mut cluster = stubborn();
+    let links = cluster.proxy_links();
+    leaves_no_survivor(cluster, async |node, _| links.isolate(node.id)).await;
+}
+
+#[tokio::test]
+async fn nothing_survives_when_electd_is_killed() {
+    leaves_no_survivor(stubborn(), async |node, _| node.kill()).await;
+}
+
+#[tokio::test]
+async fn nothing_survives_when_electd_is_frozen() {
+    leaves_no_survivor(stubborn(), async |node, _| node.freeze()).await;
+}
+
+#[tokio::test]
+async fn nothing_survives_a_signal_to_electds_whole_group() {
+    for signal in [Signal::KILL, Signal::STOP] {
+        let mut cluster = stubborn();
+        cluster
+            .nodes_mut()
+            .for_each(|node| node.wrapper = vec!["setsid".into()]);
+        let fault = async |node: &mut Node, _| kill_process_group(node.pid(), signal).unwrap();
+        leaves_no_survivor(cluster, fault).await;
+    }
+}
+
+#[tokio::test]
+async fn nothing_survives_when_the_watchdog_is_killed() {
+    let fault = async |_: &mut Node, watchdog| kill_process(watchdog, Signal::KILL).unwrap();
+    leaves_no_survivor(stubborn(), fault).await;
+}
+
+#[tokio::test]
+async fn nothing_survives_when_electd_and_the_watchdog_are_both_frozen() {
+    leaves_no_survivor(stubborn(), async |node, watchdog| {
+        kill_process(watchdog, Signal::STOP).unwrap();
+        node.freeze();
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn the_program_itself_dies_even_with_electd_and_the_watchdog() {
+    let mut cluster = running(1, "echo $$ > pid; echo 1 $PPID > ../starts; exec sleep 100");
+    cluster.start().await;
+    let (_, watchdog) = start_number(&cluster, 0).await;
+    cluster[1].freeze();
+    kill_process(watchdog, Signal::KILL).unwrap();
+    cluster[1].kill();
+    let pid = fs::read_to_string(cluster[1].dir.join("pid")).unwrap();
+    let status = || fs::read_to_string(format!("/proc/{}/status", pid.trim()));
+    let is_dead = async || status().map_or(true, |status| status.contains("State:\tZ"));
+    wait_until("the program to die", is_dead).await;
+}
+
+#[tokio::test]
+async fn the_node_keeps_the_lease_while_the_program_finishes() {
+    let script = r#"
+        trap 'echo finishing; until [ -e ../finish ]; do sleep 0.05; done; exit 1' TERM
+        echo "$LEADER_ID $PPID" >> ../starts
+        sleep 100 & wait"#;
+    let mut cluster = running(3, script);
+    cluster.set("app.grace", "1h").start().await;
+    let (old, _) = start_number(&cluster, 0).await;
+    cluster[old].pause().await;
+    cluster[old].logs("finishing").await;
+    throughout(cluster[old].lease() * 2, async || {
+        let starts = fs::read_to_string(cluster.dir().join("starts")).unwrap();
+        assert_eq!(starts.lines().count(), 1);
+    })
+    .await;
+    fs::write(cluster.dir().join("finish"), "").unwrap();
+    assert_ne!(start_number(&cluster, 1).await.0, old);
+    // A program that was asked to stop does not end its node, whatever its code.
+    cluster.settled().await;
+}
+
+#[tokio::test]
+async fn when_the_program_exits_the_node_hands_over_and_exits_with_its_code() {
+    let script =
+        r#"echo "$LEADER_ID $PPID" >> ../starts; until [ -e quit ]; do sleep 0.05; done; . ./quit"#;
+    let mut cluster = running(3, script);
+    cluster.start().await;
+    for (count, (quit, code)) in [("exit 42", 42), ("kill -9 $$", 137)]
+        .into_iter()
+        .enumerate()
+    {
+        let (id, _) = start_number(&cluster, count).await;
+        fs::rename(
+            cluster[id].write("next", quit),
+            cluster[id].dir.join("quit"),
+        )
+        .unwrap();
+        assert_eq!(cluster[id].exit().await.code(), Some(code));
+    }
+}
+
+#[tokio::test]
+async fn the_environment_output_and_signals_pass_through() {
+    let script = r#"
+        trap 'echo hung up >&2' HUP
+        trap 'exit 5' TERM
+        echo "I am $LEADER_ID $LEADER_NAME $LEADER_ADDRESS $LEADER_EPOCH $OWN;"
+        while :; do sleep 100 & wait; done"#;
+    let mut cluster = running(1, script);
+    cluster[1].env("OWN", "a b").start().await;
+    assert_says(
+        &cluster[1].logs("I am").await,
+        "I am 1 node-1 app-1:8080 1 a b;",
+    );
+    cluster[1].signal(Signal::HUP);
+    cluster[1].logs("hung up").await;
+    assert_eq!(cluster[1].terminate().await.code(), Some(5));
+}
+
+#[tokio::test]
+async fn a_program_that_cannot_run_is_an_error() {
+    let mut cluster = Cluster::new(3);
+    cluster[1].command(&["run", "--", "no-such-program"]);
+    cluster[2].command(&["run"]);
+    cluster[3]
+        .command(&["run", "--", "true"])
+        .set("app.on_lead", ["true"]);
+    for (id, complaint) in [(1, "is not a program on PATH"), (2, "<CMD>"), (3, "hooks")] {
+        cluster[id].spawn();
+        assert_eq!(cluster[id].exit().await.code(), Some(2));
+        assert_says(&cluster[id].log(), complaint);
+        assert!(!cluster[id].data_dir().exists());
+    }
+}
