@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# The Redis example on real servers, and the same faults under Sentinel. Needs root.
+# Arguments go to the test harness; ROUNDS repeats the comparison.
+set -euo pipefail
+
+packages=(iproute2 nftables redis-sentinel redis-server util-linux)
+if ! dpkg --status "${packages[@]}" > /dev/null 2>&1; then
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${packages[@]}"
+fi
+
+cargo test --locked --test redis --no-run
+# A network of their own keeps the packet filter and the example's fixed ports off the machine's.
+unshare --net sh -c 'ip link set lo up && exec "$@"' - \
+  cargo test --frozen --test redis -- --test-threads 2 --show-output "$@"

@@ -1,0 +1,170 @@
+use std::time::{Duration, Instant};
+
+use rustix::process::Signal;
+
+use crate::common::{assert_says, throughout, wait_until};
+use crate::fleet::{Fleet, Manager};
+use crate::server::{Connection, ask};
+use crate::writer::{Writer, mirrors};
+
+const ALL: [u32; 3] = [1, 2, 3];
+const RECOVERY: Duration = Duration::from_secs(4);
+
+async fn under_load() -> (Fleet, u32, Writer) {
+    let fleet = Fleet::start(Manager::Electd).await;
+    let writer = Writer::start(&fleet).await;
+    let primary = fleet.converged(&ALL).await;
+    (fleet, primary, writer)
+}
+
+#[tokio::test]
+async fn a_planned_switchover_loses_nothing_and_drops_the_clients() {
+    let fleet = Fleet::start(Manager::Electd).await;
+    for round in 0..3 {
+        let old = fleet.converged(&ALL).await;
+        // Numbers repeat from round to round, and an earlier one must not hide a loss.
+        fleet.redis[&old].ask("DEL numbers").await;
+        let writer = Writer::start(&fleet).await;
+        let mut idle = Connection::open(fleet.redis[&old].address).await.unwrap();
+        idle.ask("PING").await.unwrap();
+        let fault = Instant::now();
+        fleet.switch_over(old).await;
+        assert_eq!(writer.toll(fault).await.lost, 0, "round {round}");
+        assert!(idle.ask("PING").await.is_err());
+        let refusal = ask(fleet.redis[&old].address, "SET late 1").await;
+        assert_says(&refusal.unwrap_err().to_string(), "READONLY");
+        let new = fleet.converged(&ALL).await;
+        assert_ne!(new, old);
+        assert_eq!(
+            fleet.redis[&new].info("sync_full").await,
+            "0",
+            "round {round}"
+        );
+        fleet.redis[&old].ask("CONFIG RESETSTAT").await;
+    }
+}
+
+#[tokio::test]
+async fn the_replica_with_most_data_wins_though_its_id_is_lowest() {
+    for kills_the_node_too in [false, true] {
+        let (mut fleet, old, writer) = under_load().await;
+        let [low, high] = fleet.cluster.others(old)[..] else {
+            unreachable!()
+        };
+        fleet.cut_redis(old, &[high]);
+        writer.writes_more().await;
+        let fault = Instant::now();
+        match kills_the_node_too {
+            true => fleet.kill_host(old),
+            false => fleet.redis(old).kill(),
+        }
+        let toll = writer.toll(fault).await;
+        assert_eq!(fleet.converged(&[low, high]).await, low);
+        assert!(toll.outage < RECOVERY && toll.lost <= 1, "{toll:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_primary_that_restarts_empty_does_not_wipe_its_replicas() {
+    let (mut fleet, old, writer) = under_load().await;
+    let fault = Instant::now();
+    fleet.redis(old).restart_empty().await;
+    let toll = writer.toll(fault).await;
+    assert!(toll.lost <= 1, "{toll:?}");
+    let new = fleet.converged(&ALL).await;
+    assert_ne!(new, old);
+    mirrors(&fleet.redis[&old], &fleet.redis[&new]).await;
+}
+
+#[tokio::test]
+async fn an_empty_primary_feeds_no_replica_even_if_no_probe_sees_it() {
+    let (mut fleet, old, writer) = under_load().await;
+    fleet.cluster.nodes_mut().for_each(|node| node.freeze());
+    let fault = Instant::now();
+    fleet.redis(old).restart_empty().await;
+    // Replicas try again each second.
+    throughout(Duration::from_millis(2500), async || {
+        for id in fleet.cluster.others(old) {
+            assert_ne!(fleet.redis[&id].ask("SCARD numbers").await, ["0"]);
+        }
+    })
+    .await;
+    fleet.cluster.nodes_mut().for_each(|node| node.thaw());
+    assert!(writer.toll(fault).await.lost <= 1);
+    assert_ne!(fleet.converged(&ALL).await, old);
+}
+
+#[tokio::test]
+async fn servers_that_restart_with_their_data_get_a_role_again() {
+    let mut fleet = Fleet::start(Manager::Electd).await;
+    let primary = fleet.converged(&ALL).await;
+    fleet.redis[&primary].ask("SET kept yes").await;
+    for id in [fleet.cluster.others(primary)[0], primary] {
+        fleet.redis[&id].ask("SAVE").await;
+        fleet.redis(id).kill();
+        fleet.redis(id).start().await;
+        let primary = fleet.converged(&ALL).await;
+        assert_eq!(fleet.redis[&primary].ask("GET kept").await, ["yes"]);
+    }
+}
+
+#[tokio::test]
+async fn a_cut_off_primary_stops_taking_writes_and_returns_as_a_replica() {
+    let (fleet, old, writer) = under_load().await;
+    let fault = Instant::now();
+    fleet.isolate(old);
+    let toll = writer.toll(fault).await;
+    assert!(toll.window < Duration::from_secs(2), "{toll:?}");
+    assert!(toll.outage < RECOVERY && toll.lost_before <= 1, "{toll:?}");
+    fleet.heal();
+    let new = fleet.converged(&ALL).await;
+    assert_ne!(new, old);
+    mirrors(&fleet.redis[&old], &fleet.redis[&new]).await;
+}
+
+#[tokio::test]
+async fn a_primary_whose_node_is_frozen_stops_taking_writes() {
+    let (mut fleet, old, writer) = under_load().await;
+    let fault = Instant::now();
+    fleet.cluster[old].freeze();
+    let toll = writer.toll(fault).await;
+    assert!(toll.window < RECOVERY && toll.lost_before == 0, "{toll:?}");
+    let refusal = ask(fleet.redis[&old].address, "SET late 1").await;
+    assert_says(&refusal.unwrap_err().to_string(), "NOREPLICAS");
+    fleet.cluster[old].thaw();
+    assert_ne!(fleet.converged(&ALL).await, old);
+}
+
+#[tokio::test]
+async fn a_frozen_primary_is_replaced_and_returns_as_a_replica() {
+    let (fleet, old, writer) = under_load().await;
+    let fault = Instant::now();
+    fleet.redis[&old].signal(Signal::STOP);
+    assert!(writer.toll(fault).await.lost <= 1);
+    fleet.redis[&old].signal(Signal::CONT);
+    assert_ne!(fleet.converged(&ALL).await, old);
+}
+
+#[tokio::test]
+async fn a_greater_offset_in_an_older_history_loses() {
+    let (mut fleet, old, writer) = under_load().await;
+    let fault = Instant::now();
+    fleet.cluster[old].kill();
+    fleet.isolate(old);
+    let bulk = "EVAL \"redis.call('SET', 'doomed', string.rep('x', 1e6))\" 0";
+    fleet.redis[&old].ask(bulk).await;
+    // Nothing demotes it, so only `min-replicas-to-write` makes the client move on.
+    let toll = writer.toll(fault).await;
+    assert!(toll.window < Duration::from_secs(5), "{toll:?}");
+
+    let others = fleet.cluster.others(old);
+    let second = fleet.converged(&others).await;
+    let third = others.into_iter().find(|id| *id != second).unwrap();
+    fleet.kill_host(second);
+    assert!(fleet.redis[&old].offset().await > fleet.redis[&third].offset().await);
+    fleet.heal();
+    fleet.cluster[old].start().await;
+    assert_eq!(fleet.converged(&[old, third]).await, third);
+    let discarded = async || fleet.redis[&old].ask("EXISTS doomed").await == ["0"];
+    wait_until("the older history to go", discarded).await;
+}

@@ -1,0 +1,257 @@
+//! Three hosts, each with Redis and either a node or a Sentinel.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::process::Command;
+
+use serde_json::Value;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use crate::common::{Cluster, Links, wait_for, wait_until};
+use crate::server::{Server, ask};
+
+pub const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/redis");
+const REDIS_PORT: u16 = 16379;
+const SENTINEL_PORT: u16 = 16380;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Manager {
+    Electd,
+    Sentinel,
+}
+
+pub struct Fleet {
+    pub redis: BTreeMap<u32, Server>,
+    sentinels: BTreeMap<u32, Server>,
+    /// Under Sentinel it only lends its addresses and its directory.
+    pub cluster: Cluster,
+    links: Links,
+    pub directory: Directory,
+}
+
+impl Fleet {
+    /// Returns once one Redis is primary and the others are its replicas.
+    pub async fn start(manager: Manager) -> Self {
+        let mut cluster = Cluster::new(3);
+        let askable = |id| match manager {
+            Manager::Electd => cluster[id].http_address,
+            Manager::Sentinel => (cluster.host(id), SENTINEL_PORT).into(),
+        };
+        let addresses = cluster.ids().into_iter().map(askable).collect();
+        let mut fleet = Self {
+            redis: BTreeMap::new(),
+            sentinels: BTreeMap::new(),
+            links: cluster.proxy_links(),
+            cluster,
+            directory: Directory { manager, addresses },
+        };
+        match manager {
+            Manager::Electd => fleet.start_electd().await,
+            Manager::Sentinel => fleet.start_sentinel().await,
+        }
+        fleet.converged(&[1, 2, 3]).await;
+        fleet
+    }
+
+    async fn start_redis(&mut self, id: u32, settings: &str) {
+        let address = (self.cluster.host(id), REDIS_PORT).into();
+        let dir = self.cluster[id].dir.join("redis");
+        let mut redis = Server::new("redis-server", address, dir, settings);
+        redis.start().await;
+        self.redis.insert(id, redis);
+    }
+
+    async fn start_electd(&mut self) {
+        let file = config::File::with_name(&format!("{EXAMPLE}/electd.toml"));
+        let example = config::Config::builder().add_source(file).build().unwrap();
+        for (key, mut value) in example.get::<BTreeMap<String, Value>>("app").unwrap() {
+            if let Some(program) = value.get_mut(0) {
+                *program = format!("{EXAMPLE}/{}", program.as_str().unwrap()).into();
+            }
+            self.cluster.set(&format!("app.{key}"), value);
+        }
+        for id in self.cluster.ids() {
+            self.start_redis(id, &redis_conf()).await;
+            let address = self.redis[&id].address;
+            (self.cluster[id].set("advertise", address.to_string()))
+                .env("REDIS_HOST", address.ip().to_string())
+                .env("REDIS_PORT", address.port().to_string());
+        }
+        self.cluster.start().await;
+    }
+
+    /// Redis has the example's settings, but for the role that it starts in, which Sentinel keeps.
+    async fn start_sentinel(&mut self) {
+        let example = redis_conf();
+        let shared = example
+            .lines()
+            .filter(|line| !line.starts_with("replicaof"));
+        let shared: String = shared.map(|line| format!("{line}\n")).collect();
+        let primary = format!("{} {REDIS_PORT}", self.cluster.host(3));
+        self.start_redis(3, &shared).await;
+        for id in [1, 2] {
+            self.start_redis(id, &format!("{shared}replicaof {primary}\n"))
+                .await;
+        }
+        self.replicating(3, &[1, 2, 3]).await;
+        let settings = format!(
+            "sentinel monitor main {primary} 2\n\
+             sentinel down-after-milliseconds main 1000\n\
+             sentinel failover-timeout main 2000\n"
+        );
+        for (id, &address) in (1..).zip(&self.directory.addresses) {
+            let dir = self.cluster[id].dir.join("sentinel");
+            let mut sentinel = Server::new("redis-sentinel", address, dir, &settings);
+            sentinel.start().await;
+            self.sentinels.insert(id, sentinel);
+        }
+        for sentinel in self.sentinels.values() {
+            let knows_all = async || {
+                sentinel
+                    .info("master0")
+                    .await
+                    .ends_with("slaves=2,sentinels=3")
+            };
+            wait_until("the Sentinels to meet", knows_all).await;
+        }
+    }
+
+    /// Waits until one of these hosts is named primary and feeds the others, and gives its id.
+    pub async fn converged(&self, ids: &[u32]) -> u32 {
+        wait_for("a primary with its replicas", async || {
+            for &asked in ids {
+                let named = self.directory.primary(asked as usize - 1).await;
+                let primary = ids.iter().find(|id| Some(self.redis[id].address) == named);
+                if let Some(&primary) = primary
+                    && self.feeds(primary, ids).await
+                {
+                    return Some(primary);
+                }
+            }
+            None
+        })
+        .await
+    }
+
+    async fn replicating(&self, primary: u32, ids: &[u32]) {
+        wait_until("replication", async || self.feeds(primary, ids).await).await;
+    }
+
+    async fn feeds(&self, primary: u32, ids: &[u32]) -> bool {
+        let host = self.cluster.host(primary).to_string();
+        for replica in ids
+            .iter()
+            .filter(|id| **id != primary)
+            .map(|id| &self.redis[id])
+        {
+            if replica.info("master_host").await != host
+                || replica.info("master_link_status").await != "up"
+            {
+                return false;
+            }
+        }
+        let good = self.redis[&primary].info("min_slaves_good_slaves").await;
+        good.parse::<usize>()
+            .is_ok_and(|good| good + 1 >= ids.len())
+    }
+
+    pub fn redis(&mut self, id: u32) -> &mut Server {
+        self.redis.get_mut(&id).unwrap()
+    }
+
+    pub async fn switch_over(&self, primary: u32) {
+        match self.directory.manager {
+            Manager::Electd => drop(self.cluster[primary].transfer(None).await.unwrap()),
+            Manager::Sentinel => drop(self.sentinels[&primary].ask("SENTINEL FAILOVER main").await),
+        }
+    }
+
+    pub fn kill_host(&mut self, id: u32) {
+        self.redis(id).kill();
+        self.kill_manager(id);
+    }
+
+    pub fn kill_manager(&mut self, id: u32) {
+        self.cluster[id].kill();
+        self.sentinels.remove(&id);
+    }
+
+    /// Cuts a host off from the others, but not from the clients.
+    pub fn isolate(&self, id: u32) {
+        self.links.isolate(id);
+        self.cut_redis(id, &self.cluster.others(id));
+    }
+
+    /// Drops the packets between the servers of these hosts. The nodes' links take another way.
+    pub fn cut_redis(&self, id: u32, others: &[u32]) {
+        let (table, own) = (self.table(), self.cluster.host(id));
+        let mut rules = format!("add table {table}; ");
+        rules += &format!("add chain {table} cut {{ type filter hook input priority 0; }}; ");
+        for other in others.iter().map(|&other| self.cluster.host(other)) {
+            rules += &format!("add rule {table} cut ip saddr {own} ip daddr {other} drop; ");
+            rules += &format!("add rule {table} cut ip saddr {other} ip daddr {own} drop; ");
+        }
+        nft(&rules);
+    }
+
+    pub fn heal(&self) {
+        self.links.heal();
+        nft(&format!("delete table {}", self.table()));
+    }
+
+    fn table(&self) -> String {
+        format!("ip fleet{}", self.cluster.host(0).to_bits())
+    }
+}
+
+fn redis_conf() -> String {
+    std::fs::read_to_string(format!("{EXAMPLE}/redis.conf")).unwrap()
+}
+
+pub fn require_private_network() {
+    let routes = std::fs::read_to_string("/proc/self/net/route").unwrap();
+    let is_private = routes.lines().count() <= 1;
+    assert!(is_private, "run this with .ci/suites/redis.sh");
+}
+
+fn nft(rules: &str) {
+    require_private_network();
+    let status = Command::new("nft").arg(rules).status();
+    assert!(status.expect("nft is installed").success());
+}
+
+/// How a client finds the primary.
+#[derive(Clone)]
+pub struct Directory {
+    manager: Manager,
+    addresses: Vec<SocketAddr>,
+}
+
+impl Directory {
+    /// Asks one host. Each `turn` asks the next.
+    pub async fn primary(&self, turn: usize) -> Option<SocketAddr> {
+        let at = self.addresses[turn % self.addresses.len()];
+        let question = async {
+            match self.manager {
+                Manager::Electd => is_leader(at).await.then(|| (at.ip(), REDIS_PORT).into()),
+                Manager::Sentinel => {
+                    let answer = ask(at, "SENTINEL GET-MASTER-ADDR-BY-NAME main").await;
+                    answer.ok()?.join(":").parse().ok()
+                }
+            }
+        };
+        let patience = std::time::Duration::from_millis(200);
+        tokio::time::timeout(patience, question).await.ok()?
+    }
+}
+
+/// As a load balancer asks.
+async fn is_leader(address: SocketAddr) -> bool {
+    let question = async {
+        let (mut socket, mut answer) = (TcpStream::connect(address).await?, String::new());
+        socket.write_all(b"GET /is-leader HTTP/1.0\r\n\r\n").await?;
+        socket.read_to_string(&mut answer).await.map(|_| answer)
+    };
+    (question.await).is_ok_and(|answer| answer.starts_with("HTTP/1.0 200"))
+}

@@ -1,0 +1,12 @@
+//! `examples/redis` on real Redis servers, under a writing client. It needs root and a network
+//! namespace of its own, so `.ci/suites/redis.sh` runs it.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod comparison;
+mod failover;
+mod fleet;
+mod local;
+mod server;
+mod writer;
