@@ -11,7 +11,8 @@ fi
 promtool check rules --lint-fatal deploy/prometheus/alerts.yaml
 promtool test rules deploy/prometheus/alerts_test.yaml
 
-cargo build --locked
+# This builds the binary with the same features as the other suites, so nothing is compiled twice.
+cargo test --locked --test telemetry --no-run
 electd=${CARGO_TARGET_DIR:-target}/debug/electd
 dir=$(mktemp -d)
 nodes=()
