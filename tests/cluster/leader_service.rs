@@ -1,7 +1,7 @@
 //! The leader Service, against a mock API server. tests/kubernetes uses a real one.
 
 use crate::api_server::ApiServer;
-use crate::common::{Cluster, Node, wait_until};
+use crate::common::{Cluster, Node, throughout, wait_until};
 
 async fn steered(size: u32) -> (Cluster, ApiServer) {
     let mut cluster = Cluster::new(size);
@@ -22,6 +22,20 @@ async fn the_new_leader_moves_it_when_the_old_one_dies() {
     cluster[old.id].kill();
     let new = cluster.leader().await;
     api.points_at(new.id, new.epoch).await;
+}
+
+#[tokio::test]
+async fn it_waits_for_on_lead_even_if_it_named_this_pod_before() {
+    let (mut cluster, api) = steered(1).await;
+    api.edit(|stored| stored.pod = Some("app-1".into()));
+    let hook = "until [ -e promoted ]; do sleep 0.05; done";
+    cluster[1].set("app.on_lead", ["sh", "-c", hook]);
+    let leader = cluster.start().await;
+    api.until(|stored| stored.pod.as_deref() == Some("")).await;
+    let points_nowhere = async || assert_eq!(api.target().0.as_deref(), Some(""));
+    throughout(cluster[1].lease(), points_nowhere).await;
+    cluster[1].write("promoted", "");
+    api.points_at(1, leader.epoch).await;
 }
 
 #[tokio::test]
