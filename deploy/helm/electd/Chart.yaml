@@ -1,0 +1,7 @@
+apiVersion: v2
+name: electd
+description: Leader election over gRPC
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.27.0-0"

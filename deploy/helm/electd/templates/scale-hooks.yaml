@@ -1,0 +1,46 @@
+{{- /*
+Voters are removed before their pods go, and added once their pods follow the leader. Both Jobs
+compare with the cluster's own list, so they are right whichever way `replicas` moved.
+
+An upgrade that is seen to remove no pod skips the first Job, which needs a leader: it may be the
+very upgrade that mends the cluster. A rollback cannot be seen from here.
+*/ -}}
+{{- if .Values.scaleHooks -}}
+{{- $name := include "electd.name" . -}}
+{{- $running := lookup "apps/v1" "StatefulSet" .Release.Namespace $name -}}
+{{- $keepsAllPods := and (not (empty $running)) (le (int $running.spec.replicas) (int .Values.replicas)) -}}
+{{- $down := dict "when" ($keepsAllPods | ternary "pre-rollback" "pre-upgrade,pre-rollback") "flags" "--down-only, --wait=15s" -}}
+{{- $up := dict "when" "post-upgrade,post-rollback" "flags" "--wait=4m" -}}
+{{- range $direction, $hook := dict "down" $down "up" $up }}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: {{ $name }}-scale-{{ $direction }}
+  labels: {{- include "electd.labels" $ | nindent 4 }}
+  annotations:
+    helm.sh/hook: {{ $hook.when }}
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+spec:
+  backoffLimit: 0
+  # A pod that starts after Helm has given up must not change the voters.
+  activeDeadlineSeconds: 280
+  template:
+    metadata:
+      labels: {{- include "electd.labels" $ | nindent 8 }}
+    spec:
+      {{- include "electd.pod" $ | nindent 6 }}
+      automountServiceAccountToken: false
+      restartPolicy: Never
+      containers:
+        - {{ include "electd.container" $ | indent 10 | trim }}
+          args: [members, scale, {{ $.Values.replicas | quote }}, {{ $hook.flags }}]
+          env:
+            - {name: ELECTD_ENDPOINTS, value: "{{ $name }}:7380"}
+            - {name: ELECTD_CLIENT_TOKEN_FILE, value: /etc/electd/auth/token}
+          volumeMounts:
+            - {name: token, mountPath: /etc/electd/auth, readOnly: true}
+      volumes:
+        - {{ include "electd.tokenVolume" $ | indent 10 | trim }}
+{{- end }}
+{{- end }}
