@@ -1,0 +1,82 @@
+#!/usr/bin/env bash
+# The image, the Compose file and the systemd unit. Needs root, Docker and docker-compose.
+set -euo pipefail
+
+binary=${BINARY:-target/x86_64-unknown-linux-gnu/release/electd}
+if ! dpkg --status jq systemd > /dev/null 2>&1; then
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends jq systemd
+fi
+
+export IMAGE=electd-test:$$ PORT_1=0 PORT_2=0 PORT_3=0
+work=$(mktemp -d)
+compose() { docker-compose --file deploy/compose.yaml --project-name "electd-test-$$" "$@"; }
+clean_up() {
+  (($? == 0)) || compose logs --tail 30
+  compose down --volumes
+  docker image rm "$IMAGE" > /dev/null
+  rm -rf "$work"
+}
+trap clean_up EXIT
+fail() { echo "deploy: $*" >&2 && exit 1; }
+
+# wait_for WHAT COMMAND...
+wait_for() {
+  local deadline=$((SECONDS + 60))
+  until "${@:2}"; do
+    ((SECONDS < deadline)) || fail "waited in vain for $1"
+    sleep 0.5
+  done
+}
+
+has_health() {
+  [[ $(docker inspect --format '{{.State.Health.Status}}' "$(compose ps -q "electd-$1")") == "$2" ]]
+}
+all_healthy() { has_health 1 healthy && has_health 2 healthy && has_health 3 healthy; }
+
+# leader NODE: the id and the epoch that it names, through its published port.
+leader() {
+  "$binary" leader --json --endpoints "$(compose port "electd-$1" 7380)" |
+    jq -er '"\(.leader.id) \(.leader.epoch)"'
+}
+names_epoch_above() { leader "$1" 2> /dev/null | { read -r _ epoch && ((epoch > $2)); }; }
+
+check_image() {
+  install -D "$binary" "$work/context/electd"
+  docker build --quiet --file deploy/Dockerfile --target prebuilt --tag "$IMAGE" "$work/context"
+  local size user
+  read -r size user < <(docker image inspect --format '{{.Size}} {{.Config.User}}' "$IMAGE")
+  echo "the image has $size bytes, and runs as $user"
+  ((size < 20000000)) || fail "the image is over 20 MB"
+  [[ $user == 65532:65532 ]] || fail "the image runs as the wrong user"
+}
+
+check_compose() {
+  local id epoch other
+  compose up --detach
+  wait_for "three healthy nodes" all_healthy
+  read -r id epoch < <(leader 1)
+  other=$((id % 3 + 1))
+  compose kill "electd-$id"
+  wait_for "a new leader" names_epoch_above "$other" "$epoch"
+  read -r _ epoch < <(leader "$other")
+  compose stop "electd-$other"
+  wait_for "the lone node to be unhealthy" has_health $((other % 3 + 1)) unhealthy
+  compose down
+  compose up --detach
+  wait_for "new containers on the old volumes" all_healthy
+  names_epoch_above 1 "$epoch" || fail "the epoch did not outlive the containers"
+}
+
+# systemd-analyze exits with 0 after most complaints, and wants the binary to exist.
+check_unit() {
+  local complaints
+  sed "s|/usr/local/bin/electd|$work/context/electd|" deploy/systemd/electd.service > "$work/electd.service"
+  complaints=$(systemd-analyze verify "$work/electd.service" 2>&1) || fail "$complaints"
+  [[ -z $complaints ]] || fail "$complaints"
+}
+
+check_image
+check_unit
+check_compose
+echo "deploy: ok"
