@@ -20,6 +20,7 @@ pub mod proto;
 mod samples;
 mod store;
 mod telemetry;
+mod text;
 mod transport;
 mod warnings;
 

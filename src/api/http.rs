@@ -1,5 +1,7 @@
 //! The HTTP routes. All of them only read.
 
+use std::sync::Arc;
+
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
@@ -10,7 +12,7 @@ use serde_json::json;
 
 use super::{Api, election, status};
 
-pub(super) fn router(api: Api) -> Router {
+pub(super) fn router(api: Arc<Api>) -> Router {
     Router::new()
         .route("/", get(leader_name))
         .route("/leader", get(leader))
@@ -39,26 +41,26 @@ fn no_leader(why: String) -> Response {
 }
 
 /// What clients of Kubernetes' retired leader-elector sidecar expect.
-async fn leader_name(State(api): State<Api>) -> Response {
+async fn leader_name(State(api): State<Arc<Api>>) -> Response {
     let name = api.node.snapshot().leader().unwrap_or_default().name;
     answer(true, Json(json!({ "name": name })))
 }
 
-async fn leader(State(api): State<Api>) -> Response {
+async fn leader(State(api): State<Arc<Api>>) -> Response {
     election::leader(&api.node.snapshot()).map_or_else(no_leader, |known| answer(true, Json(known)))
 }
 
-async fn is_leader(State(api): State<Api>) -> Response {
+async fn is_leader(State(api): State<Arc<Api>>) -> Response {
     let snapshot = api.node.snapshot();
     let serves = |known| answer(snapshot.serving().is_some(), Json(known));
     election::leader(&snapshot).map_or_else(no_leader, serves)
 }
 
-async fn node_status(State(api): State<Api>) -> Response {
+async fn node_status(State(api): State<Arc<Api>>) -> Response {
     answer(true, Json(status::of(&api.node)))
 }
 
-async fn readiness(State(api): State<Api>) -> Response {
+async fn readiness(State(api): State<Arc<Api>>) -> Response {
     match api.node.snapshot().readiness() {
         Ok(()) => answer(true, "ok\n"),
         Err(why) => answer(false, why + "\n"),

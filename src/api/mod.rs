@@ -1,5 +1,7 @@
 //! The gRPC and HTTP handlers. Questions are answered from the snapshot, never by the election.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
@@ -29,7 +31,6 @@ const SERVICES: [&str; 3] = [
 ];
 
 /// Implements every service.
-#[derive(Clone)]
 struct Api {
     node: Handle,
     watchers: Watchers,
@@ -48,7 +49,7 @@ pub(crate) fn serve(
     let (watchers, relay) = Watchers::new(&node);
     let waiting = watchers.clone();
     metrics.watch_node(&node, move || waiting.count());
-    let api = Api { node, watchers };
+    let api = Arc::new(Api { node, watchers });
     let grpc = grpc_routes(&api)?.into_axum_router();
     let grpc = grpc.layer((metrics.grpc_layer()?, RequireTokenLayer(token)));
     let admin = admin.serve(grpc, limits, stop.clone());
@@ -60,7 +61,7 @@ pub(crate) fn serve(
     })
 }
 
-fn grpc_routes(api: &Api) -> Result<Routes> {
+fn grpc_routes(api: &Arc<Api>) -> Result<Routes> {
     let limit = api.node.config.limits.message_bytes;
     let reflection = || {
         let files = Reflection::configure()
@@ -70,14 +71,15 @@ fn grpc_routes(api: &Api) -> Result<Routes> {
             .into_iter()
             .fold(files, Reflection::with_service_name)
     };
-    let routes = Routes::new(ElectionServer::new(api.clone()).max_decoding_message_size(limit))
-        .add_service(AdminServer::new(api.clone()).max_decoding_message_size(limit))
-        .add_service(HealthServer::new(api.clone()).max_decoding_message_size(limit))
-        .add_service(reflection().build_v1()?.max_decoding_message_size(limit))
-        .add_service(
-            reflection()
-                .build_v1alpha()?
-                .max_decoding_message_size(limit),
-        );
+    let routes =
+        Routes::new(ElectionServer::from_arc(Arc::clone(api)).max_decoding_message_size(limit))
+            .add_service(AdminServer::from_arc(Arc::clone(api)).max_decoding_message_size(limit))
+            .add_service(HealthServer::from_arc(Arc::clone(api)).max_decoding_message_size(limit))
+            .add_service(reflection().build_v1()?.max_decoding_message_size(limit))
+            .add_service(
+                reflection()
+                    .build_v1alpha()?
+                    .max_decoding_message_size(limit),
+            );
     Ok(routes.prepare())
 }

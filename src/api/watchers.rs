@@ -2,6 +2,7 @@
 //! costs nothing more and simply skips to the latest answer.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures_util::{Stream, stream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
@@ -9,11 +10,15 @@ use tonic::Status;
 
 use crate::node::{Handle, Snapshot};
 
+/// Watchers are woken a share at a time, so that a query never waits behind all of them.
+const SHARES: usize = 64;
+
 #[derive(Clone)]
 pub(super) struct Watchers {
     node: Handle,
     places: Arc<Semaphore>,
-    changes: watch::Receiver<()>,
+    shares: Arc<[watch::Receiver<()>]>,
+    joined: Arc<AtomicUsize>,
 }
 
 pub(super) struct Watcher {
@@ -25,17 +30,23 @@ pub(super) struct Watcher {
 impl Watchers {
     /// The future passes changes on, so that the election wakes one task and not thousands.
     pub fn new(node: &Handle) -> (Self, impl Future<Output = ()> + use<>) {
-        let (changed, changes) = watch::channel(());
+        let (senders, shares): (Vec<_>, Vec<_>) = (0..SHARES).map(|_| watch::channel(())).unzip();
         let mut leaderships = node.leaderships();
         let relay = async move {
             while leaderships.changed().await.is_ok() {
-                changed.send_replace(());
+                for share in &senders {
+                    share.send_replace(());
+                    if share.receiver_count() > 1 {
+                        tokio::task::yield_now().await;
+                    }
+                }
             }
         };
         let watchers = Self {
             node: node.clone(),
             places: Arc::new(Semaphore::new(node.config.limits.watchers)),
-            changes,
+            shares: shares.into(),
+            joined: Arc::default(),
         };
         (watchers, relay)
     }
@@ -49,7 +60,8 @@ impl Watchers {
             let limit = self.node.config.limits.watchers;
             Status::resource_exhausted(format!("too many watchers (limits.watchers is {limit})"))
         })?;
-        let mut changes = self.changes.clone();
+        let turn = self.joined.fetch_add(1, Ordering::Relaxed);
+        let mut changes = self.shares[turn % SHARES].clone();
         changes.mark_changed();
         Ok(Watcher {
             node: self.node.clone(),

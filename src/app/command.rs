@@ -14,6 +14,7 @@ use tokio::task::spawn_blocking;
 
 use crate::config::CommandLine;
 use crate::proto::Leader;
+use crate::text::plain;
 
 const MAX_LINE_BYTES: u64 = 1024;
 /// For each stream of each run of a hook.
@@ -176,16 +177,14 @@ async fn log(hook: &'static str, pipe: impl AsyncRead + Unpin) -> io::Result<()>
         if start.read_until(b'\n', &mut line).await? == 0 {
             return Ok(());
         }
-        tracing::info!("{hook}: {}", plain(&String::from_utf8_lossy(&line)));
+        tracing::info!(
+            "{hook}: {}",
+            plain(String::from_utf8_lossy(&line).trim_end())
+        );
     }
     if !pipe.fill_buf().await?.is_empty() {
         tracing::info!("{hook}: its output after {MAX_LOGGED_LINES} lines is left out");
     }
     tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await?;
     Ok(())
-}
-
-/// A program's words must not drive the terminal or forge a line in the log.
-fn plain(text: &str) -> String {
-    text.trim_end().replace(char::is_control, " ")
 }

@@ -21,6 +21,7 @@ use crate::config::members::split_address;
 use crate::proto::admin_client::AdminClient;
 use crate::proto::election_client::ElectionClient;
 use crate::proto::{GetStatusRequest, GetStatusResponse, Leader};
+use crate::text::plain;
 use crate::transport::describe;
 
 #[derive(Debug)]
@@ -138,9 +139,7 @@ impl Endpoint {
     }
 
     pub fn error(&self, kind: ClientErrorKind, what: &str) -> ClientError {
-        // A node's words must not drive the terminal or forge a line in the caller's log.
-        let what = what.replace(char::is_control, "\u{fffd}");
-        ClientError::new(kind, format!("{}: {what}", self.address))
+        ClientError::new(kind, format!("{}: {}", self.address, plain(what)))
     }
 
     pub(super) fn sighting(

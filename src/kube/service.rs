@@ -36,7 +36,7 @@ impl LeaderService {
         };
         let name = &self.name;
         for _ in 0..CONFLICT_RETRIES {
-            let service = (api.get(name).await.map_err(plain))
+            let service = (api.get(name).await.map_err(concise))
                 .with_context(|| format!("cannot read the Service {name}"))?;
             let Some((pod, epoch)) = self.wanted(&service, epoch)? else {
                 return Ok(());
@@ -54,7 +54,7 @@ impl LeaderService {
             };
             match api.patch(name, &params, &patch).await {
                 Err(kube::Error::Api(status)) if status.is_conflict() => continue,
-                result => (result.map_err(plain))
+                result => (result.map_err(concise))
                     .with_context(|| format!("cannot change the Service {name}"))?,
             };
             let target = if pod == NOBODY { "no pod" } else { pod };
@@ -96,9 +96,9 @@ async fn connect() -> Result<Api<Service>> {
 }
 
 /// The API server's own sentence, without the dump of the whole answer that `kube` adds.
-fn plain(error: kube::Error) -> anyhow::Error {
+fn concise(error: kube::Error) -> anyhow::Error {
     match error {
-        kube::Error::Api(status) => anyhow::anyhow!(status.message.replace(char::is_control, " ")),
+        kube::Error::Api(status) => anyhow::anyhow!(crate::text::plain(&status.message)),
         error => anyhow::anyhow!(crate::transport::describe(&error)),
     }
 }

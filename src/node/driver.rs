@@ -4,20 +4,18 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::app_port::{AppCommand, AppPort, Cue};
+use super::app_port::{AppCommand, AppPort};
 use super::calls::{Caller, Calls};
 use super::handle::Command;
-use super::history::History;
-use super::{Handle, Snapshot, advice, narrate, words};
+use super::publisher::Publisher;
+use super::{Handle, advice, narrate, words};
 use crate::clock;
 use crate::config::Config;
-use crate::election::{
-    Effect, Election, Epoch, Event, Input, NodeId, Outcome, Record, Settings, Time,
-};
+use crate::election::{Effect, Election, Event, Input, NodeId, Outcome, Record, Settings, Time};
 use crate::peer::{LinkEvent, Mesh, Parcel};
 use crate::proto::ForwardedCall;
 use crate::store::Writer;
@@ -37,13 +35,8 @@ pub(super) struct Driver {
     trace: ElectionTrace,
     commands: mpsc::Receiver<Command>,
     app_commands: mpsc::UnboundedReceiver<AppCommand>,
-    cues: watch::Sender<Cue>,
-    servings: watch::Sender<Option<Epoch>>,
-    promoted: Option<Epoch>,
+    publisher: Publisher,
     warnings: Warnings,
-    snapshot: Arc<Snapshot>,
-    snapshots: watch::Sender<Arc<Snapshot>>,
-    leaderships: watch::Sender<Option<(NodeId, Epoch)>>,
     /// The record to store last, once the election has stopped.
     stopped: Option<Record>,
 }
@@ -59,16 +52,18 @@ impl Driver {
     ) -> (Self, Handle) {
         let now = clock::now();
         let election = Election::new(settings(&config), stored, now);
-        let snapshot = Arc::new(Snapshot {
-            config: Arc::clone(&config),
-            status: election.status(),
-            directory: mesh.directory(),
-            history: History::new(now),
-            ready_from: now + config.ready_wait,
-            promoted: None,
-        });
+        let publisher = Publisher::new(Arc::clone(&config), election.status(), now);
         let (sender, commands) = mpsc::channel(COMMAND_QUEUE);
         let (app_sender, app_commands) = mpsc::unbounded_channel();
+        let handle = Handle {
+            config,
+            warnings: warnings.clone(),
+            commands: sender,
+            app: AppPort::new(app_sender, publisher.cues.subscribe()),
+            snapshots: publisher.snapshots.subscribe(),
+            leaderships: publisher.leaderships.subscribe(),
+            servings: publisher.servings.subscribe(),
+        };
         let mut driver = Self {
             election,
             mesh,
@@ -77,25 +72,11 @@ impl Driver {
             trace: ElectionTrace::default(),
             commands,
             app_commands,
-            cues: watch::Sender::default(),
-            servings: watch::Sender::default(),
-            promoted: None,
-            warnings: warnings.clone(),
-            snapshots: watch::Sender::new(Arc::clone(&snapshot)),
-            snapshot,
-            leaderships: watch::Sender::new(None),
+            publisher,
+            warnings,
             stopped: None,
         };
         driver.check_membership(now);
-        let handle = Handle {
-            config,
-            warnings,
-            app: AppPort::new(app_sender, driver.cues.subscribe()),
-            servings: driver.servings.subscribe(),
-            commands: sender,
-            snapshots: driver.snapshots.subscribe(),
-            leaderships: driver.leaderships.subscribe(),
-        };
         (driver, handle)
     }
 
@@ -126,8 +107,7 @@ impl Driver {
 
     async fn finish(self) {
         // Watchers and callers learn at once that the node has stopped.
-        drop((self.leaderships, self.commands, self.calls));
-        drop((self.servings, self.cues, self.app_commands));
+        drop((self.publisher, self.calls, self.commands, self.app_commands));
         // The links go first, so that the last write does not compete with the successor's.
         self.mesh.drain().await;
         if let Some(record) = self.stopped {
@@ -166,15 +146,19 @@ impl Driver {
                 self.carry_out(Effect::Reply(id, Ok(Outcome::Done)));
             }
             AppCommand::Promoted(epoch) => {
-                self.promoted = Some(epoch);
+                self.publisher.promoted = Some(epoch);
                 self.step(clock::now(), Input::Tick);
             }
         }
     }
 
     fn on_call(&mut self, call: ForwardedCall, caller: Caller) {
-        self.trace.called(&call.traceparent, &self.snapshot);
-        if let Some((id, request)) = self.calls.route(call, caller, &self.snapshot, &self.mesh) {
+        self.trace
+            .called(&call.traceparent, self.publisher.latest());
+        if let Some((id, request)) =
+            self.calls
+                .route(call, caller, self.publisher.latest(), &self.mesh)
+        {
             self.step(clock::now(), Input::Request(id, request));
         }
     }
@@ -184,13 +168,14 @@ impl Driver {
         match event {
             LinkEvent::Opened(link) => {
                 let peer = link.id.peer;
-                if self.mesh.adopt(*link, &self.snapshot.status, now) {
+                if self.mesh.adopt(*link, &self.publisher.latest().status, now) {
                     self.calls.link_ended(peer);
                     self.step(now, Input::Connected(peer));
                 }
             }
             LinkEvent::Received(link, Parcel::Envelope(envelope, traceparent)) => {
-                self.trace.received(&envelope, &traceparent, &self.snapshot);
+                self.trace
+                    .received(&envelope, &traceparent, self.publisher.latest());
                 self.step(now, Input::Received(link.peer, envelope));
             }
             LinkEvent::Received(link, Parcel::Call(call)) => {
@@ -205,7 +190,7 @@ impl Driver {
                 self.step(now, Input::Disconnected(link.peer));
             }
             LinkEvent::DialFailed(peer, why) => {
-                (self.mesh).note_failure(peer, why, &self.snapshot.status.membership);
+                (self.mesh).note_failure(peer, why, &self.publisher.latest().status.membership);
                 self.step(now, Input::DialFailed(peer));
             }
         }
@@ -214,59 +199,38 @@ impl Driver {
     fn step(&mut self, now: Time, input: Input) {
         let effects = self.election.handle(now, input);
         // A leader must stop saying that it leads before its release can leave.
-        let before = self.publish(now, &effects);
-        self.trace.step(&before, &self.snapshot, &effects, now);
+        let (status, directory) = (self.election.status(), self.mesh.directory());
+        let before = self.publisher.publish(status, directory, &effects, now);
+        self.trace
+            .step(&before, self.publisher.latest(), &effects, now);
         for effect in effects {
             self.carry_out(effect);
         }
-        narrate::change(&before, &self.snapshot);
-        self.mesh.tend(&self.snapshot.status, now);
-        if !Arc::ptr_eq(&before.status.membership, &self.snapshot.status.membership) {
+        narrate::change(&before, self.publisher.latest());
+        self.mesh.tend(&self.publisher.latest().status, now);
+        if !Arc::ptr_eq(
+            &before.status.membership,
+            &self.publisher.latest().status.membership,
+        ) {
             self.check_membership(now);
         }
-    }
-
-    /// Returns the snapshot that it replaces.
-    fn publish(&mut self, now: Time, effects: &[Effect]) -> Arc<Snapshot> {
-        let mut snapshot = Snapshot {
-            config: Arc::clone(&self.snapshot.config),
-            status: self.election.status(),
-            directory: self.mesh.directory(),
-            history: Arc::clone(&self.snapshot.history),
-            ready_from: self.snapshot.ready_from,
-            promoted: self.promoted,
-        };
-        snapshot.history = History::after(&self.snapshot, &snapshot, effects, now);
-        if now < snapshot.ready_from
-            && snapshot.mandate().is_some()
-            && snapshot.reaches_all_voters()
-        {
-            snapshot.ready_from = now;
-        }
-        let leadership = (snapshot.status.mandate).map(|mandate| (mandate.leader, mandate.epoch));
-        self.snapshot = Arc::new(snapshot);
-        let before = self.snapshots.send_replace(Arc::clone(&self.snapshot));
-        update(&self.leaderships, leadership);
-        update(&self.servings, self.snapshot.serving());
-        let probes = self.cues.borrow().probes;
-        update(&self.cues, Cue::new(&self.snapshot, probes));
-        before
     }
 
     fn carry_out(&mut self, effect: Effect) {
         match effect {
             Effect::OpenLinks => self.mesh.open(),
             Effect::Send(peer, envelope) => {
-                let traceparent = self.trace.sending(peer, &envelope, &self.snapshot);
+                let traceparent = self.trace.sending(peer, &envelope, self.publisher.latest());
                 self.mesh
                     .send(peer, Parcel::Envelope(envelope, traceparent));
             }
             Effect::Close(peer, why) => self.close(peer, words::say_severance(why).into()),
             Effect::Write(record) => self.writer.start(record),
             Effect::Reply(id, answer) => {
-                (self.calls).answered_by_election(id, answer, &self.snapshot, &self.mesh);
+                (self.calls).answered_by_election(id, answer, self.publisher.latest(), &self.mesh);
             }
-            Effect::Probe => self.cues.send_modify(|cue| cue.probes += 1),
+            // The publisher has cued the app.
+            Effect::Probe => {}
             Effect::Report(event) => {
                 if let Event::Link { peer, live: true } = event {
                     self.mesh.note_live(peer);
@@ -278,24 +242,20 @@ impl Driver {
     }
 
     fn close(&mut self, peer: NodeId, why: String) {
-        self.mesh.close(peer, why, &self.snapshot.status.membership);
+        self.mesh
+            .close(peer, why, &self.publisher.latest().status.membership);
         self.calls.link_ended(peer);
     }
 
     fn check_membership(&mut self, now: Time) {
-        let membership = Arc::clone(&self.snapshot.status.membership);
-        let outdated = advice::outdated_members(&self.snapshot.config, &membership);
+        let membership = Arc::clone(&self.publisher.latest().status.membership);
+        let outdated = advice::outdated_members(&self.publisher.latest().config, &membership);
         self.warnings.set("members", outdated);
         for (peer, why) in self.mesh.impostors(&membership) {
             self.close(peer, why);
             self.step(now, Input::Disconnected(peer));
         }
     }
-}
-
-/// Wakes the receivers only if the value is new.
-fn update<T: Copy + PartialEq>(sender: &watch::Sender<T>, value: T) {
-    sender.send_if_modified(|last| std::mem::replace(last, value) != value);
 }
 
 fn settings(config: &Config) -> Settings {

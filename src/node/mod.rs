@@ -32,6 +32,7 @@ mod explain;
 mod handle;
 pub(crate) mod history;
 mod narrate;
+mod publisher;
 pub(crate) mod recover;
 mod snapshot;
 mod words;

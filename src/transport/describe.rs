@@ -5,6 +5,8 @@ use std::io::{self, ErrorKind};
 
 use rustls::{AlertDescription, CertificateError, InvalidMessage};
 
+use crate::text::plain;
+
 /// The most of another program's words to repeat.
 const MAX_CHARS: usize = 300;
 
@@ -16,8 +18,7 @@ pub(crate) fn describe(error: &(dyn Error + 'static)) -> String {
         let status = root.downcast_ref::<tonic::Status>();
         status.map_or_else(|| root.to_string(), |status| status.message().to_owned())
     });
-    let printable = |c: char| if c.is_control() { ' ' } else { c };
-    words.chars().take(MAX_CHARS).map(printable).collect()
+    plain(&words.chars().take(MAX_CHARS).collect::<String>())
 }
 
 /// `io::Error::source` skips the error that it wraps, and `h2::Error` gives no source.

@@ -12,7 +12,7 @@ use futures_util::stream::LocalBoxStream;
 
 use super::stage::Stage;
 use super::view::{self, Line};
-use crate::cli::output;
+use crate::text::plain;
 
 /// Dropping it gives the terminal back as it was.
 pub(super) struct Screen {
@@ -65,7 +65,7 @@ impl Screen {
         let mut bytes = Vec::new();
         for (row, line) in (0..height).zip(&frame) {
             if self.shown.get(usize::from(row)) != Some(line) {
-                let text: String = output::plain(&line.1).chars().take(width.into()).collect();
+                let text: String = plain(&line.1).chars().take(width.into()).collect();
                 let text = PrintStyledContent(line.0.apply(text));
                 queue!(bytes, MoveTo(0, row), Clear(ClearType::CurrentLine), text)?;
             }

@@ -1,0 +1,84 @@
+//! Shows each step of the election to the rest of the program, and wakes only those it concerns.
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+use super::history::History;
+use super::{Cue, Snapshot};
+use crate::config::Config;
+use crate::election::{Effect, Epoch, NodeId, Status, Time};
+use crate::peer::Directory;
+
+/// Dropping it tells every receiver that the node has stopped.
+pub(super) struct Publisher {
+    latest: Arc<Snapshot>,
+    /// The epoch in which `on_lead` last succeeded.
+    pub promoted: Option<Epoch>,
+    pub snapshots: watch::Sender<Arc<Snapshot>>,
+    pub leaderships: watch::Sender<Option<(NodeId, Epoch)>>,
+    pub servings: watch::Sender<Option<Epoch>>,
+    pub cues: watch::Sender<Cue>,
+}
+
+impl Publisher {
+    pub fn new(config: Arc<Config>, status: Status, now: Time) -> Self {
+        let latest = Arc::new(Snapshot {
+            ready_from: now + config.ready_wait,
+            config,
+            status,
+            directory: Arc::default(),
+            history: History::new(now),
+            promoted: None,
+        });
+        Self {
+            snapshots: watch::Sender::new(Arc::clone(&latest)),
+            latest,
+            promoted: None,
+            leaderships: watch::Sender::default(),
+            servings: watch::Sender::default(),
+            cues: watch::Sender::default(),
+        }
+    }
+
+    pub fn latest(&self) -> &Snapshot {
+        &self.latest
+    }
+
+    /// Returns the snapshot that it replaces.
+    pub fn publish(
+        &mut self,
+        status: Status,
+        directory: Arc<Directory>,
+        effects: &[Effect],
+        now: Time,
+    ) -> Arc<Snapshot> {
+        let mut snapshot = Snapshot {
+            config: Arc::clone(&self.latest.config),
+            status,
+            directory,
+            history: Arc::clone(&self.latest.history),
+            ready_from: self.latest.ready_from,
+            promoted: self.promoted,
+        };
+        snapshot.history = History::after(&self.latest, &snapshot, effects, now);
+        let mandate = snapshot.status.mandate;
+        if now < snapshot.ready_from && mandate.is_some() && snapshot.reaches_all_voters() {
+            snapshot.ready_from = now;
+        }
+        self.latest = Arc::new(snapshot);
+        let before = self.snapshots.send_replace(Arc::clone(&self.latest));
+
+        update(&self.leaderships, mandate.map(|m| (m.leader, m.epoch)));
+        update(&self.servings, self.latest.serving());
+        let asks_for_probe = effects.contains(&Effect::Probe);
+        let probes = self.cues.borrow().probes + u64::from(asks_for_probe);
+        update(&self.cues, Cue::new(&self.latest, probes));
+        before
+    }
+}
+
+/// Wakes the receivers only if the value is new.
+fn update<T: Copy + PartialEq>(sender: &watch::Sender<T>, value: T) {
+    sender.send_if_modified(|last| std::mem::replace(last, value) != value);
+}
