@@ -58,7 +58,7 @@ follow() {
 demote() {
     role=$(redis ROLE 2>&1) || case $role in
         # A Redis that is down comes back as a replica.
-        *"Connection refused"*) return ;;
+        *"Connection refused"*) return 0 ;;
         *) echo "$role" >&2 && exit 1 ;;
     esac
     detach

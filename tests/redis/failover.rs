@@ -60,6 +60,10 @@ async fn the_replica_with_most_data_wins_though_its_id_is_lowest() {
         }
         let toll = writer.toll(fault).await;
         assert_eq!(fleet.converged(&[low, high]).await, low);
+        assert!(
+            !fleet.cluster[old].log().contains("app.on_demote"),
+            "a dead Redis counts as demoted"
+        );
         assert!(toll.outage < RECOVERY && toll.lost <= 1, "{toll:?}");
     }
 }
