@@ -90,13 +90,15 @@ impl Candidacy {
             let Err(error) = self.converse(&route).await else {
                 return;
             };
-            if last_complaint != error.to_string() {
+            let is_repeated = last_complaint == error.to_string();
+            if !is_repeated {
                 last_complaint = error.to_string();
                 tracing::warn!("the campaign is not attached, and keeps trying: {error}");
             }
             self.known.send_modify(|known| {
                 (known.term.stop, known.follow) = (true, None);
-                known.refusal = Some(error).filter(|error| error.kind() == Refused);
+                // The first may only mean that the node has yet to see this app's last stream end.
+                known.refusal = Some(error).filter(|error| is_repeated && error.kind() == Refused);
             });
             sleep(RECONNECT).await;
             if self.wishes.has_changed().is_err() {
