@@ -3,13 +3,14 @@
 Generate the `electd` package first, as docs/apps.md shows. Any error ends the program.
 """
 
+from __future__ import annotations
+
 import asyncio
 import sys
 import time
 from collections.abc import AsyncIterator
 
 import grpc
-
 from electd.v1 import election_pb2, election_pb2_grpc
 
 
@@ -33,7 +34,7 @@ class Campaign:
             )
             await asyncio.sleep(self.interval_ms / 1000)
 
-    async def listen(self, election: election_pb2_grpc.ElectionStub) -> None:
+    async def listen(self, election: election_pb2_grpc.ElectionAsyncStub) -> None:
         followed_epoch = 0
         async for answer in election.Campaign(self.requests()):
             self.interval_ms = answer.interval_ms
@@ -61,7 +62,7 @@ class Campaign:
             await asyncio.sleep(0.02)
 
 
-async def watch(election: election_pb2_grpc.ElectionStub) -> None:
+async def watch(election: election_pb2_grpc.ElectionAsyncStub) -> None:
     async for answer in election.WatchLeader(election_pb2.WatchLeaderRequest()):
         if answer.HasField("leader"):
             leader = answer.leader
