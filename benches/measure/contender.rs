@@ -4,8 +4,12 @@ use std::fs;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
+
+/// Set from the command line, before any part runs.
+pub static ELECTD_PROGRAM: OnceLock<PathBuf> = OnceLock::new();
 
 pub const CLIENT_PORT: u16 = 18380;
 pub const PEER_PORT: u16 = 18381;
@@ -82,7 +86,7 @@ impl Contender {
 
     pub fn version(&self) -> Result<String> {
         let mut command = Command::new(match self {
-            Self::Electd { .. } => Path::new(env!("CARGO_BIN_EXE_electd")),
+            Self::Electd { .. } => ELECTD_PROGRAM.wait(),
             Self::Etcd { program } => program,
             Self::ZooKeeper { .. } => Path::new("java"),
         });
@@ -105,7 +109,12 @@ impl Contender {
         let (config, words) = match self {
             Self::Electd { lease, via_proxy } => (
                 electd_config(layout, id, lease, *via_proxy),
-                vec![env!("CARGO_BIN_EXE_electd"), "serve", "--config", &file],
+                vec![
+                    ELECTD_PROGRAM.wait().to_str().context("--electd")?,
+                    "serve",
+                    "--config",
+                    &file,
+                ],
             ),
             Self::Etcd { program } => (
                 etcd_config(layout, id, dir),

@@ -1,5 +1,5 @@
 //! Measures electd from outside, as real processes on loopback. `docs/performance.md` has the
-//! method and the figures. Run `cargo bench -- --help`.
+//! method and the figures. Run `benches/run --help`.
 
 use std::path::PathBuf;
 
@@ -23,10 +23,14 @@ mod report;
 mod size;
 
 #[derive(Debug, Parser)]
+#[command(args_override_self = true)]
 struct Options {
     /// What to measure
     #[arg(value_enum, default_value = "compare")]
     parts: Vec<Part>,
+    /// The electd to measure
+    #[arg(long)]
+    electd: PathBuf,
     /// The etcd server to compare with
     #[arg(long, default_value = "etcd")]
     etcd: PathBuf,
@@ -73,6 +77,7 @@ async fn main() -> Result<()> {
     let current = maximum;
     setrlimit(Resource::Nofile, Rlimit { current, maximum })?;
     fastrand::seed(1);
+    contender::ELECTD_PROGRAM.get_or_init(|| options.electd.clone());
     let dir = &options.dir;
     for part in &options.parts {
         match part {
