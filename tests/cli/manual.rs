@@ -107,3 +107,39 @@ fn the_first_example_is_valid() {
     let example = CONFIGURATION.split("```").nth(1).unwrap();
     electd::Config::from_toml(example.strip_prefix("toml").unwrap()).unwrap();
 }
+
+#[test]
+fn every_call_and_route_is_listed() {
+    const API: &str = include_str!("../../docs/api.md");
+    let mut calls = BTreeSet::new();
+    for (service, proto) in [
+        (
+            "Election",
+            include_str!("../../proto/electd/v1/election.proto"),
+        ),
+        ("Admin", include_str!("../../proto/electd/v1/admin.proto")),
+    ] {
+        let rpcs = proto
+            .lines()
+            .filter_map(|line| line.trim().strip_prefix("rpc ")?.split_once('('));
+        calls.extend(rpcs.map(|(name, _)| format!("{service}/{name}")));
+    }
+    let sources = [
+        include_str!("../../src/api/http.rs"),
+        include_str!("../../src/api/mod.rs"),
+    ];
+    let routes = sources
+        .iter()
+        .flat_map(|source| source.split(".route(\"").skip(1));
+    calls.extend(routes.map(|rest| rest.split('"').next().unwrap().to_owned()));
+
+    let first_cells = API
+        .lines()
+        .filter_map(|line| line.strip_prefix("| ")?.split('|').next());
+    let listed = first_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2));
+    assert_eq!(
+        listed.map(String::from).collect::<BTreeSet<_>>(),
+        calls,
+        "docs/api.md is on the left"
+    );
+}
