@@ -87,9 +87,9 @@ def delete_leader(release: Release, old: Leader) -> Leader:
         space.kubectl("delete", "pod", old.pod)
         routed.after(old)
         gap, lag = named.longest_gap(), routed.longest_gap()
-    space.say(f"delete: no leader for {gap:.2f} s, no leader Service for {lag:.2f} s")
-    check(gap < LEASE, "the handover took as long as a crash")
-    check(lag <= FOLLOWS_WITHIN, "the leader Service was late")
+    space.say(f"delete: no leader for {gap}, no leader Service for {lag}")
+    check(gap.seconds < LEASE, "the handover took as long as a crash")
+    check(lag.seconds <= FOLLOWS_WITHIN, "the leader Service was late")
     return release.settled()
 
 
@@ -143,8 +143,8 @@ def suffer(
     with space.sample("electd-leader", "/is-leader") as routed, harm(space, old.pod):
         routed.after(old)
         lag = routed.longest_gap()
-    space.say(f"{harm.__name__}: no leader Service for {lag:.2f} s")
-    check(lag <= FOLLOWS_WITHIN, "the leader Service was late")
+    space.say(f"{harm.__name__}: no leader Service for {lag}")
+    check(lag.seconds <= FOLLOWS_WITHIN, "the leader Service was late")
     return check_recovered(release, old)
 
 
@@ -196,8 +196,8 @@ def lose_api_server(release: Release) -> None:
         named.after(old)
         gap = named.longest_gap()
     space.say(
-        f"the API server down for {OUTAGE} s, and the leader killed: no leader for {gap:.2f} s"
+        f"the API server down for {OUTAGE} s, and the leader killed: no leader for {gap}"
     )
-    check(gap <= FOLLOWS_WITHIN, "the election waited for the API server")
+    check(gap.seconds <= FOLLOWS_WITHIN, "the election waited for the API server")
     check_recovered(release, old)
     space.say("the leader Service has caught up")

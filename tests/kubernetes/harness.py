@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import secrets
 import subprocess
 import sys
@@ -26,10 +27,11 @@ STARTED = time.monotonic()
 # Ten requests a second, none waiting for the last. Each answer is stamped with the pod's clock.
 SAMPLE = """
 for _ in $(n=0; while [ $n -lt 9000 ]; do echo $((n += 1)); done); do
-  (answer=$(timeout 1 wget -qO- "$0" 2>/dev/null) && read -r now _ </proc/uptime &&
+  (answer=$(timeout 1 wget -qO- "$0") || answer=
+    read -r now _ </proc/uptime
     echo "$now $answer") &
   sleep 0.1
-done &
+done 2>/dev/null &
 read -r _; kill $!
 """
 
@@ -98,17 +100,35 @@ class Leader:
         return Leader(answer["leader"]["name"], int(answer["leader"]["epoch"]))
 
 
+@dataclass(frozen=True)
+class Gap:
+    """The time between two answers. With no failed request in it, the probe itself stalled."""
+
+    seconds: float
+    old_epoch: int
+    new_epoch: int
+    failures: int
+
+    def __str__(self) -> str:
+        epochs = f"epoch {self.old_epoch} to {self.new_epoch}"
+        return f"{self.seconds:.2f} s ({epochs}, {self.failures} failed)"
+
+
 class Samples:
     """The answers of one URL that name a leader, as they arrive."""
 
     def __init__(self, process: subprocess.Popen[str]) -> None:
         self.seen: list[tuple[float, Leader]] = []
+        self.failed: list[float] = []
         threading.Thread(target=self._read, args=[process], daemon=True).start()
 
     def _read(self, process: subprocess.Popen[str]) -> None:
         for line in process.stdout or []:
             stamp, answer = line.split(" ", 1)
-            self.seen.append((float(stamp), Leader.of(json.loads(answer))))
+            if answer.strip():
+                self.seen.append((float(stamp), Leader.of(json.loads(answer))))
+            else:
+                self.failed.append(float(stamp))
 
     def after(self, old: Leader) -> Leader:
         def successor() -> Leader | None:
@@ -120,14 +140,15 @@ class Samples:
         count = len(self.seen)
         wait_for("fresh answers", lambda: len(self.seen) > count + 3)
 
-    def longest_gap(self) -> float:
+    def longest_gap(self) -> Gap:
         self.catch_up()
-        leaders = {leader for _, leader in self.seen}
-        check(
-            len({leader.epoch for leader in leaders}) == len(leaders),
-            f"epoch shared: {leaders}",
-        )
-        return max(b - a for a, b in pairwise(sorted(stamp for stamp, _ in self.seen)))
+        seen = sorted(self.seen, key=lambda sample: sample[0])
+        leaders = {leader for _, leader in seen}
+        epochs = {leader.epoch for leader in leaders}
+        check(len(epochs) == len(leaders), f"two leaders share an epoch: {leaders}")
+        (start, old), (end, new) = max(pairwise(seen), key=lambda p: p[1][0] - p[0][0])
+        failures = sum(start < stamp < end for stamp in self.failed)
+        return Gap(end - start, old.epoch, new.epoch, failures)
 
 
 class Namespace:
@@ -160,6 +181,8 @@ class Namespace:
             "name": "probe",
             "image": self.options.probe_image,
             "command": ["sleep", "3600"],
+            # Without a share of the CPU, its own stalls would count as gaps.
+            "resources": {"requests": {"cpu": "150m"}},
             "securityContext": {
                 "runAsNonRoot": True,
                 "runAsUser": 65532,
@@ -250,12 +273,9 @@ class Namespace:
             process.wait(PATIENCE)
 
     def pods(self, statefulset: str) -> dict[str, Json]:
+        is_member = re.compile(rf"{statefulset}-\d+").fullmatch
         pods = {pod["metadata"]["name"]: pod for pod in self.get("pods")["items"]}
-        return {
-            name: pod
-            for name, pod in pods.items()
-            if name.rpartition("-")[0] == statefulset
-        }
+        return {name: pod for name, pod in pods.items() if is_member(name)}
 
     def wait_ready(self, statefulset: str, replicas: int) -> None:
         def all_ready() -> bool:

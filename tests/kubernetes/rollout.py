@@ -10,7 +10,9 @@ LONGEST_GAP = 2.0
 
 def scenario(space: Namespace) -> None:
     release = Release(space, "leaderService.enabled=true")
-    release.settled()
+    # Pod 0 goes last. While it leads, the two replaced pods can follow it without reaching each
+    # other, so that only their readiness keeps the quorum.
+    space.kubectl("exec", release.settled().pod, "--", "/electd", "transfer", "1")
     roll(
         release,
         "restart",
@@ -38,9 +40,9 @@ def roll(release: Release, what: str, start: Callable[[], object]) -> None:
         release.rolled_out()
         release.settled()
         gap, lag = named.longest_gap(), routed.longest_gap()
-    space.say(f"{what}: no leader for {gap:.2f} s, no leader Service for {lag:.2f} s")
+    space.say(f"{what}: no leader for {gap}, no leader Service for {lag}")
     check(not old_pods & release.uids(), "a pod was not replaced")
-    check(gap <= LONGEST_GAP, "the gap is too long")
+    check(gap.seconds <= LONGEST_GAP, "the gap is too long")
 
 
 def leave_one(release: Release) -> None:

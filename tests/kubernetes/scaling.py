@@ -28,8 +28,8 @@ def scenario(space: Namespace) -> None:
         release.upgrade("replicas=3")
         wait_for("two pods to go", lambda: len(space.pods("electd")) == 3)
         gap = named.longest_gap()
-    space.say(f"5 to 3 while pod 0 is down: no leader for {gap:.2f} s")
-    check(gap <= LONGEST_GAP, "the gap is too long")
+    space.say(f"5 to 3 while pod 0 is down: no leader for {gap}")
+    check(gap.seconds <= LONGEST_GAP, "the gap is too long")
     space.kubectl("delete", "pod", "electd-0")
     release.settled()
 
@@ -39,8 +39,8 @@ def scenario(space: Namespace) -> None:
         space.helm("rollback", "electd", "1")
         release.settled()
         gap = named.longest_gap()
-    space.say(f"a rollback from 7 to 3: no leader for {gap:.2f} s")
-    check(gap <= LONGEST_GAP, "the gap is too long")
+    space.say(f"a rollback from 7 to 3: no leader for {gap}")
+    check(gap.seconds <= LONGEST_GAP, "the gap is too long")
 
 
 def scale(release: Release, replicas: int) -> None:
@@ -49,8 +49,8 @@ def scale(release: Release, replicas: int) -> None:
         release.upgrade(f"replicas={replicas}")
         release.settled(replicas)
         gap = named.longest_gap()
-    space.say(f"{len(before)} to {replicas}: no leader for {gap:.2f} s")
-    check(gap <= LONGEST_GAP, "the gap is too long")
+    space.say(f"{len(before)} to {replicas}: no leader for {gap}")
+    check(gap.seconds <= LONGEST_GAP, "the gap is too long")
     check(
         len(before & release.uids()) == min(len(before), replicas),
         "a pod was restarted",
@@ -84,3 +84,7 @@ def from_one(space: Namespace) -> None:
     check(new.epoch > old.epoch, f"{new} follows {old}")
     space.say("1 to 3 while pod 0 is down: the new pods wait for it")
     scale(release, 1)
+
+    release.upgrade("observers.replicas=1")
+    space.wait_ready("electd-observer", 1)
+    space.say("a pod whose certificate an upgrade signed is trusted by the old pod")
