@@ -20,9 +20,10 @@ python3 -m venv "$target/python"
 PATH=$target/python/bin:$PATH
 pip install --quiet --disable-pip-version-check --no-compile grpcio-tools mypy mypy-protobuf ruff types-grpcio
 python -m grpc_tools.protoc -I proto --{python,grpc_python,mypy,mypy_grpc}_out="$work/python" "${protos[@]}"
-ruff check --no-cache examples/python
-ruff format --no-cache --check examples/python
+ruff check --no-cache examples/python tests/kubernetes
+ruff format --no-cache --check examples/python tests/kubernetes
 MYPYPATH=$work/python mypy --strict --cache-dir=/dev/null examples/python
+mypy --strict --cache-dir=/dev/null tests/kubernetes
 printf '#!/bin/sh\nPYTHONPATH=%q exec %q %q "$@"\n' \
   "$work/python" "$target/python/bin/python" "$PWD/examples/python/client.py" > "$EXAMPLES/python"
 chmod +x "$EXAMPLES/python"

@@ -12,7 +12,7 @@ spec:
     matchLabels:
       {{- include "electd.labels" . | nindent 6 }}
       app.kubernetes.io/component: peers
-  jobLabel: app.kubernetes.io/name
+  jobLabel: app.kubernetes.io/instance
   endpoints:
     - port: http
 {{- end }}
