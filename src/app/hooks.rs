@@ -136,12 +136,28 @@ impl Hooks<'_> {
     async fn follow(&mut self, leader: &Leader) {
         let restarts = self.restarts();
         let outcome = self.run("on_follow", &self.node.config.app.on_follow, Some(leader));
-        if self.note("app.on_follow", outcome.await) {
+        let outcome = tokio::select! {
+            outcome = outcome => outcome,
+            never = self.give_way() => never,
+        };
+        (self.health).set(Judge::Role, self.abstains_until.is_none());
+        if self.note("app.on_follow", outcome) {
             (self.settled, self.failed_follows) = (Some((leader.epoch, restarts)), 0);
         } else {
             let pause = back_off(&mut self.failed_follows, FIRST_RETRY, LAST_RETRY);
             self.rest(restarts, Some(Instant::now() + pause)).await;
         }
+    }
+
+    /// Hands over if the node wins and is still busy with `on_follow` a lease later. To kill that
+    /// hook could leave the app's data half copied.
+    async fn give_way<T>(&self) -> T {
+        let config = &self.node.config;
+        let has_won = |cue: &Cue| cue.leadership.is_some_and(|(id, _)| id == config.id);
+        let _ = self.node.app.cues().wait_for(has_won).await;
+        sleep(config.lease).await;
+        self.health.set(Judge::Role, false);
+        pending().await
     }
 
     /// Tries until it succeeds or the node stops. Until then the node is not eligible.

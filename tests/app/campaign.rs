@@ -145,7 +145,7 @@ async fn an_app_that_never_lets_go_loses_its_lease_after_the_grace_period() {
 
 #[tokio::test]
 async fn the_guard_expires_before_another_leads_when_its_node_is_frozen_or_cut_off() {
-    for freezes in [true, false] {
+    let case = async |freezes: bool| {
         let mut cluster = cluster();
         let links = cluster.proxy_links();
         let (apps, old, leadership) = attached(&mut cluster).await;
@@ -156,7 +156,8 @@ async fn the_guard_expires_before_another_leads_when_its_node_is_frozen_or_cut_o
         let (_, next) = first_to_lead(&apps).await;
         assert!(!leadership.is_valid() && next.epoch() > leadership.epoch());
         in_time("the loss", leadership.lost()).await;
-    }
+    };
+    tokio::join!(case(true), case(false));
 }
 
 #[tokio::test]
@@ -174,7 +175,7 @@ async fn an_unhealthy_app_is_told_to_stop_and_its_node_keeps_voting() {
 
 #[tokio::test]
 async fn a_broken_stream_or_a_silent_app_keeps_the_others_out_until_its_lease_ends() {
-    for breaks in [true, false] {
+    let case = async |breaks: bool| {
         let mut cluster = cluster();
         cluster.start_nodes(&[1, 2, 3]).await;
         let mut wire = Wire::open(&cluster[3]).await.unwrap();
@@ -196,7 +197,8 @@ async fn a_broken_stream_or_a_silent_app_keeps_the_others_out_until_its_lease_en
                 .then_some(())
         };
         wait_for("node 3 to be unfit", refused).await;
-    }
+    };
+    tokio::join!(case(true), case(false));
 }
 
 #[tokio::test]
@@ -240,7 +242,9 @@ async fn a_campaign_is_refused_with_the_reason() {
     let token_file = cluster[1].write("token", "secret");
     cluster[1].set("auth.token_file", token_file);
     cluster[2].set("app.on_lead", ["true"]);
-    cluster.start_nodes(&[1, 2, 3]).await;
+    cluster.join(4).command(&["run", "--", "true"]);
+    cluster.start_nodes(&[1, 2, 3, 4]).await;
+    assert_says(&refusal(&cluster[4]).await, "none may campaign");
     assert_says(&refusal(&cluster[1]).await, "needs the token");
     assert_says(&refusal(&cluster[2]).await, "none may campaign");
     let mut first = Wire::open(&cluster[3]).await.unwrap();

@@ -26,7 +26,8 @@ fn cluster(size: u32) -> Cluster {
             .set("app.on_lead", ["sh", "app.sh", "lead"])
             .set("app.on_follow", ["sh", "app.sh", "follow"])
             .set("app.on_demote", ["sh", "app.sh", "demote"])
-            .set("app.probe_interval", "300ms");
+            .set("app.probe_interval", "300ms")
+            .set("lease", "700ms");
     }
     cluster
 }
@@ -117,7 +118,7 @@ async fn is_leader_waits_for_on_lead() {
 async fn a_transfer_demotes_then_waits_for_the_successor_then_promotes() {
     let mut cluster = cluster(3);
     // Only the quick probes of a handover can see the successor catch up.
-    cluster.set("app.probe_interval", "1h").set("lease", "3s");
+    cluster.set("app.probe_interval", "1h").set("lease", "2s");
     let old = started(&mut cluster).await;
     let new = cluster.others(old)[0];
     cluster[old].write("demote.then", "echo 1 20 > next; mv next position");
@@ -232,6 +233,22 @@ async fn a_hook_that_hangs_is_killed_and_another_node_leads() {
 }
 
 #[tokio::test]
+async fn a_node_that_wins_while_on_follow_hangs_gives_way() {
+    let mut cluster = cluster(3);
+    cluster.set("app.hook_timeout", "1h");
+    cluster[2].write("follow.hangs", "");
+    place(&cluster[3], "1 11");
+    cluster.start_nodes(&[1, 2, 3]).await;
+    hanging(&cluster[2], "follow").await;
+    cluster[3].kill();
+    serves(&cluster[1]).await;
+    mend(&cluster[2], "follow.hangs");
+    ends_with(&cluster, 2, &["follow 3", "follow 1"]).await;
+    let stands = async || cluster[1].transfer(Some(2)).await.is_ok();
+    wait_until("it to stand again", stands).await;
+}
+
+#[tokio::test]
 async fn a_probe_that_hangs_does_not_stop_an_election() {
     let mut cluster = cluster(3);
     cluster[3]
@@ -297,11 +314,7 @@ async fn a_node_that_stops_demotes_first_and_a_steady_one_runs_no_hook() {
 
 #[tokio::test]
 async fn a_probe_that_prints_nonsense_or_floods_is_a_failure() {
-    for (script, complaint) in [
-        ("echo PONG", r#"printed "PONG\n""#),
-        ("echo 999999999999999999 1", "position.epoch is above"),
-        ("yes 1", "killed after 300ms"),
-    ] {
+    let case = async |script: &str, complaint: &str| {
         let mut cluster = Cluster::new(1);
         cluster[1]
             .set("app.probe", ["sh", "-c", script])
@@ -309,7 +322,12 @@ async fn a_probe_that_prints_nonsense_or_floods_is_a_failure() {
         cluster[1].start().await;
         cluster[1].logs(complaint).await;
         assert_eq!(cluster[1].named_leader().await, None);
-    }
+    };
+    tokio::join!(
+        case("echo PONG", r#"printed "PONG\n""#),
+        case("echo 999999999999999999 1", "position.epoch is above"),
+        case("yes 1", "killed after 300ms"),
+    );
 }
 
 #[test]

@@ -55,63 +55,47 @@ fn stubborn() -> Cluster {
 }
 
 #[tokio::test]
-async fn nothing_survives_a_transfer() {
-    leaves_no_survivor(stubborn(), async |node, _| {
-        drop(node.transfer(None).await.unwrap())
-    })
-    .await;
+async fn nothing_survives_a_transfer_a_shutdown_or_a_cut() {
+    let mut proxied = stubborn();
+    let links = proxied.proxy_links();
+    let transfer = async |node: &mut Node, _| drop(node.transfer(None).await.unwrap());
+    let shutdown = async |node: &mut Node, _| assert!(node.terminate().await.success());
+    tokio::join!(
+        leaves_no_survivor(stubborn(), transfer),
+        leaves_no_survivor(stubborn(), shutdown),
+        leaves_no_survivor(proxied, async |node, _| links.isolate(node.id)),
+    );
 }
 
 #[tokio::test]
-async fn nothing_survives_a_shutdown() {
-    leaves_no_survivor(stubborn(), async |node, _| {
-        assert!(node.terminate().await.success())
-    })
-    .await;
-}
-
-#[tokio::test]
-async fn nothing_survives_a_cut() {
-    let mut cluster = stubborn();
-    let links = cluster.proxy_links();
-    leaves_no_survivor(cluster, async |node, _| links.isolate(node.id)).await;
-}
-
-#[tokio::test]
-async fn nothing_survives_when_electd_is_killed() {
-    leaves_no_survivor(stubborn(), async |node, _| node.kill()).await;
-}
-
-#[tokio::test]
-async fn nothing_survives_when_electd_is_frozen() {
-    leaves_no_survivor(stubborn(), async |node, _| node.freeze()).await;
-}
-
-#[tokio::test]
-async fn nothing_survives_a_signal_to_electds_whole_group() {
-    for signal in [Signal::KILL, Signal::STOP] {
+async fn nothing_survives_when_electd_or_its_group_is_killed_or_frozen() {
+    let to_group = async |signal| {
         let mut cluster = stubborn();
-        cluster
-            .nodes_mut()
-            .for_each(|node| node.wrapper = vec!["setsid".into()]);
+        for node in cluster.nodes_mut() {
+            node.wrapper = vec!["setsid".into()];
+        }
         let fault = async |node: &mut Node, _| kill_process_group(node.pid(), signal).unwrap();
         leaves_no_survivor(cluster, fault).await;
-    }
+    };
+    tokio::join!(
+        leaves_no_survivor(stubborn(), async |node, _| node.kill()),
+        leaves_no_survivor(stubborn(), async |node, _| node.freeze()),
+        to_group(Signal::KILL),
+        to_group(Signal::STOP),
+    );
 }
 
 #[tokio::test]
-async fn nothing_survives_when_the_watchdog_is_killed() {
-    let fault = async |_: &mut Node, watchdog| kill_process(watchdog, Signal::KILL).unwrap();
-    leaves_no_survivor(stubborn(), fault).await;
-}
-
-#[tokio::test]
-async fn nothing_survives_when_electd_and_the_watchdog_are_both_frozen() {
-    leaves_no_survivor(stubborn(), async |node, watchdog| {
+async fn nothing_survives_when_the_watchdog_is_killed_or_frozen_with_electd() {
+    let kill = async |_: &mut Node, watchdog| kill_process(watchdog, Signal::KILL).unwrap();
+    let freeze = async |node: &mut Node, watchdog| {
         kill_process(watchdog, Signal::STOP).unwrap();
         node.freeze();
-    })
-    .await;
+    };
+    tokio::join!(
+        leaves_no_survivor(stubborn(), kill),
+        leaves_no_survivor(stubborn(), freeze),
+    );
 }
 
 #[tokio::test]
@@ -148,6 +132,7 @@ async fn the_node_keeps_the_lease_while_the_program_finishes() {
     assert_ne!(start_number(&cluster, 1).await.0, old);
     // A program that was asked to stop does not end its node, whatever its code.
     cluster.settled().await;
+    assert!(cluster[old].terminate().await.success());
 }
 
 #[tokio::test]

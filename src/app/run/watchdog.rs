@@ -44,9 +44,10 @@ impl Watchdog {
         let mut builder = tokio::runtime::Builder::new_current_thread();
         builder.enable_all().build()?.block_on(async {
             let mut line = Line::new(socket)?;
-            let ending = self.guard(&mut line).await?;
-            line.send(ending);
-            Ok(())
+            let ending = self.guard(&mut line).await;
+            // A watchdog that cannot work would fail again, so the node must exit.
+            line.send(ending.as_ref().unwrap_or(&Ending::Quit(1)));
+            ending.map(drop)
         })
     }
 
