@@ -16,8 +16,14 @@ mv tests/simulation/world src/
 rm -r tests
 sed '/^#\[path/d' src/main.rs >src/lib.rs
 rm src/main.rs
+cat >>src/lib.rs <<'RUST'
+#[test]
+fn _first_make_any_failure_end_the_run() {
+    std::panic::set_hook(Box::new(|_| std::process::exit(1)));
+}
+RUST
 
 # The skipped scenarios repeat a run many times, and take longer than all the rest.
-RUST_BACKTRACE=0 cargo mutants --in-place --no-shuffle --timeout 60 --cap-lints true \
+cargo mutants --in-place --no-shuffle --timeout 60 --cap-lints true \
     --file 'src/election/*' "${equivalent[@]/#/--exclude-re=}" --cargo-arg=--lib "$@" \
-    -- -- --skip targets:: --skip at_any_moment --skip start_together
+    -- -- --test-threads 1 --skip targets:: --skip at_any_moment --skip start_together

@@ -244,6 +244,17 @@ fn a_removed_leader_hands_over_once_the_last_step_is_acknowledged() {
 }
 
 #[test]
+fn a_leader_hands_over_after_finishing_an_inherited_change_that_removes_it() {
+    let mut joint = Membership::clone(&members(version(0, 1), 1..=3));
+    joint.next = Some(plain(2..=3));
+    let mut node = Node::linked(3);
+    node.hear(2, |n| n.membership = Arc::new(joint));
+    let mut node = node.elected();
+    node.expect_after(200, Node::has_released);
+    assert_eq!(node.released(), Some((Cause::Removed, Some(3))));
+}
+
+#[test]
 fn a_cluster_grows_from_one_to_five_changes_weights_and_shrinks_under_one_leader() {
     let mut cluster = founded_as(5, &plain([1]));
     (2..=5).for_each(|id| cluster.wipe(id));

@@ -244,3 +244,11 @@ fn a_victory_names_the_field_that_decided() {
     assert_eq!(unopposed.to_string(), "node 1: the only eligible node");
     assert_eq!(at(2, 5).to_string(), "2:5");
 }
+
+#[test]
+fn a_group_of_weight_zero_does_not_count() {
+    let node = Node::alone(2, |settings| {
+        settings.roster = rosters::roster([(1, 1, Some('a')), (2, 0, Some('b'))]);
+    });
+    assert!(node.says().eligible);
+}

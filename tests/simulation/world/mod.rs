@@ -99,6 +99,7 @@ pub struct World {
     referee: Referee,
     agenda: BinaryHeap<Reverse<Due>>,
     replies: Vec<Option<Reply>>,
+    steps: u64,
 }
 
 impl World {
@@ -117,6 +118,7 @@ impl World {
             referee: Referee::default(),
             agenda: BinaryHeap::new(),
             replies: Vec::new(),
+            steps: 0,
         }
     }
 
@@ -195,6 +197,10 @@ impl World {
     }
 
     fn perform(&mut self, due: Due) {
+        self.steps += 1;
+        let allowance = 10_000 + 5 * self.now / MS;
+        assert!(self.steps < allowance, "the nodes flood each other");
+
         let Due { host: id, step, .. } = due;
         let host = self.host(id);
         let Some(process) = host.process.as_ref().filter(|_| host.boots == due.boot) else {
