@@ -106,6 +106,19 @@ async fn a_transfer_to_a_node_that_cannot_lead_changes_nothing() {
 }
 
 #[tokio::test]
+async fn a_transfer_under_way_turns_other_changes_away() {
+    let mut cluster = cluster(3);
+    let leader = cluster.start_led_by(3).await;
+    // The leader waits half a lease for a target that is behind, and takes only the first call.
+    cluster[3].set_position(0, 10).await;
+    let answers = tokio::join!(cluster[3].transfer(Some(1)), cluster[3].transfer(Some(2)));
+    let codes = [answers.0, answers.1].map(|answer| answer.unwrap_err().code());
+    assert!(codes.contains(&Code::Aborted), "{codes:?}");
+    assert!(codes.contains(&Code::FailedPrecondition), "{codes:?}");
+    assert_eq!(cluster.leader().await, leader);
+}
+
+#[tokio::test]
 async fn a_paused_node_votes_but_does_not_lead_until_it_is_resumed() {
     let mut cluster = cluster(3);
     cluster.start_led_by(3).await;
