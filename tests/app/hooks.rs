@@ -77,6 +77,13 @@ async fn serves(node: &Node) {
     wait_until(&what, async || node.get("/is-leader").await.status == 200).await;
 }
 
+async fn reaches(node: &Node, zxid: u64) {
+    let reached = node.status_when("a position", |status| {
+        (status.position).is_some_and(|position| position.zxid() == zxid)
+    });
+    reached.await;
+}
+
 async fn started(cluster: &mut Cluster) -> u32 {
     cluster.start().await;
     converged(cluster).await
@@ -118,19 +125,21 @@ async fn is_leader_waits_for_on_lead() {
 async fn a_transfer_demotes_then_waits_for_the_successor_then_promotes() {
     let mut cluster = cluster(3);
     // Only the quick probes of a handover can see the successor catch up.
-    cluster.set("app.probe_interval", "1h").set("lease", "2s");
+    cluster
+        .set("app.probe_interval", "1h")
+        .set("lease", "2s")
+        .set("app.grace", "1h")
+        .set("app.hook_timeout", "1h");
     let old = started(&mut cluster).await;
     let new = cluster.others(old)[0];
     cluster[old].write("demote.then", "echo 1 20 > next; mv next position");
+    cluster[old].write("demote.hangs", "");
     let catch_up = async {
-        let is_final = |status: &electd::proto::GetStatusResponse| {
-            status
-                .position
-                .is_some_and(|position| position.zxid() == 20)
-        };
-        cluster[old]
-            .status_when("the last position", is_final)
-            .await;
+        hanging(&cluster[old], "demote").await;
+        place(&cluster[new], "1 15");
+        reaches(&cluster[new], 15).await;
+        mend(&cluster[old], "demote.hangs");
+        reaches(&cluster[old], 20).await;
         assert_eq!(lines(&cluster, "journal"), [format!("{old} demote {old}")]);
         place(&cluster[new], "1 20");
     };

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::{self, Pid, Signal, WaitOptions};
@@ -79,6 +80,15 @@ pub(super) fn kill_descendants(spare_own_session: bool) -> bool {
         }
     }
     found
+}
+
+/// Calls `kill` until it finds nothing left, ever more slowly, since a process may be unkillable.
+pub(super) fn persist(mut kill: impl FnMut() -> bool) {
+    let mut pause = Duration::from_millis(1);
+    while kill() {
+        std::thread::sleep(pause);
+        pause = (pause * 2).min(Duration::from_secs(1));
+    }
 }
 
 /// Makes electd a subreaper. The future reaps for ever, as PID 1 must.

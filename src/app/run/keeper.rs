@@ -32,6 +32,7 @@ struct Term {
 
 struct Keeper<'a> {
     node: &'a Handle,
+    health: &'a Health,
     cues: watch::Receiver<Cue>,
     program: Program,
 }
@@ -41,6 +42,7 @@ pub(in crate::app) async fn keep(node: &Handle, health: &Health, program: Progra
     let cues = node.app.cues();
     let mut keeper = Keeper {
         node,
+        health,
         cues,
         program,
     };
@@ -158,7 +160,10 @@ impl Keeper<'_> {
                 line.send(Order::Stop);
             }
         }
+        // The node must not win again while something refuses to die.
+        self.health.set(Judge::Role, false);
         spawn_blocking(kill_all).await?;
+        self.health.set(Judge::Role, true);
         tracing::warn!("the watchdog died or was late, so electd killed what it guarded");
         Ok(Ending::Killed)
     }
@@ -188,7 +193,5 @@ impl Keeper<'_> {
 
 /// A search can miss a process whose parent dies during it, so two in a row must find none.
 fn kill_all() {
-    while family::kill_descendants(true) || family::kill_descendants(true) {
-        std::thread::sleep(Duration::from_millis(1));
-    }
+    family::persist(|| family::kill_descendants(true) || family::kill_descendants(true));
 }

@@ -6,7 +6,6 @@ use std::os::fd::{FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use rustix::io::{Errno, FdFlags, fcntl_setfd};
@@ -175,9 +174,12 @@ impl Watch {
         if self.status.is_none() {
             let _ = process::kill_process_group(self.program, Signal::KILL);
         }
-        while self.reap() {
-            family::kill_descendants(false);
-            std::thread::sleep(Duration::from_millis(1));
-        }
+        family::persist(|| {
+            let any_left = self.reap();
+            if any_left {
+                family::kill_descendants(false);
+            }
+            any_left
+        });
     }
 }
