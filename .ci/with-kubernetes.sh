@@ -19,7 +19,8 @@ trap 'rm -rf "$work"; ! $started || "$LOCAL_CLUSTER" down' EXIT
 install -D "$binary" "$work/electd/electd"
 if ! "$LOCAL_CLUSTER" exec true 2> /dev/null; then
   started=true
-  LOCAL_CLUSTER_DNS_CACHE=30 "$LOCAL_CLUSTER" up
+  # All the pods together weigh as much as two processes, so the rest must make way for them.
+  LOCAL_CLUSTER_DNS_CACHE=30 nice -n 5 "$LOCAL_CLUSTER" up
 fi
 [[ -x $tools/grpcurl/bin/grpcurl ]] || micromamba create -qy -p "$tools/grpcurl" -c conda-forge grpcurl
 
@@ -31,4 +32,4 @@ for applet in sh sleep timeout wget; do ln -s busybox "$work/probe/bin/$applet";
 for archive in "$work"/*.tar ${MORE_IMAGES:-}; do "$LOCAL_CLUSTER" load "$archive" > /dev/null; done
 "$LOCAL_CLUSTER" exec ctr images tag --force localhost/busybox:1 docker.io/library/busybox:1 > /dev/null
 
-"$LOCAL_CLUSTER" exec "$@"
+nice -n 7 "$LOCAL_CLUSTER" exec "$@"

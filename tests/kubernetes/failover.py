@@ -44,7 +44,7 @@ def check_extras(release: Release, leader: Leader) -> None:
         "helm test names no leader",
     )
     space.wait_ready("electd-observer", 1)
-    status = release.ask("electd-observer-0", "Admin/GetStatus")
+    status = release.status("electd-observer-0")
     check(
         status["state"] == "STATE_OBSERVING" and "warnings" not in status,
         f"observer: {status}",

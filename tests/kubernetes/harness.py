@@ -102,7 +102,7 @@ class Leader:
 
 @dataclass(frozen=True)
 class Gap:
-    """The time between two answers. With no failed request in it, the probe itself stalled."""
+    """The time between two answers. A long one with no failure is the probe's stall."""
 
     seconds: float
     old_epoch: int

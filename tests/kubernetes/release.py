@@ -1,5 +1,7 @@
 """The chart, installed as the release `electd`."""
 
+import json
+
 from harness import DEPLOY, PATIENCE, Json, Leader, Namespace, check, wait_for
 
 CHART = str(DEPLOY / "helm" / "electd")
@@ -24,33 +26,20 @@ class Release:
             "rollout", "status", "statefulset/electd", f"--timeout={PATIENCE}s"
         )
 
-    def ask(self, pod: str, method: str) -> Json:
-        return self.space.grpcurl(self.space.host(f"pod/{pod}"), method)
+    def status(self, pod: str) -> Json:
+        """Over HTTP, since polling with grpcurl would take the CPU from the pods."""
+        url = f"http://{self.space.host(f'pod/{pod}')}:7382/status"
+        status: Json = json.loads(self.space.fetch(url))
+        return status
 
     def settled(self, replicas: int = 3) -> Leader:
-        """Waits until all pods are ready and vote, and name the leader that the Service names."""
+        """Waits until all pods are ready, and name the leader that the Service does."""
 
         def agreed() -> Leader:
+            pods = self.space.pods("electd")
+            named = {voters_leader(self.status(pod), replicas) for pod in pods}
             leader = Leader.of(self.space.grpcurl(self.service, "Election/GetLeader"))
-            for pod in self.space.pods("electd"):
-                status = self.ask(pod, "Admin/GetStatus")
-                check(
-                    "leader" in status and Leader.of(status) == leader,
-                    f"{pod} says {status}",
-                )
-                check(status["isLeader"] == (pod == leader.pod), f"{pod} says {status}")
-                voters = [
-                    peer for peer in status.get("peers", []) if not peer.get("observer")
-                ]
-                check(
-                    not status.get("observer") and len(voters) == replicas - 1,
-                    f"{status}",
-                )
-                check(
-                    all(peer["link"] == "LINK_STATE_LIVE" for peer in voters),
-                    f"{status}",
-                )
-                check("warnings" not in status, f"{pod} warns: {status}")
+            check(named == {leader}, f"the Service names {leader}, the pods {named}")
             return leader
 
         self.space.wait_ready("electd", replicas)
@@ -58,3 +47,14 @@ class Release:
 
     def uids(self) -> set[str]:
         return {pod["metadata"]["uid"] for pod in self.space.pods("electd").values()}
+
+
+def voters_leader(status: Json, replicas: int) -> Leader:
+    """The leader, as a voter names it that is linked to all the others."""
+    what = f"unsettled: {status}"
+    check("leader" in status and not {"observer", "warnings"} & set(status), what)
+    links = [peer["link"] for peer in status.get("peers", []) if "observer" not in peer]
+    check(links == ["LINK_STATE_LIVE"] * (replicas - 1), what)
+    leader = Leader.of(status)
+    check(status["isLeader"] == (status["name"] == leader.pod), what)
+    return leader

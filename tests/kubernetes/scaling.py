@@ -64,7 +64,7 @@ def from_one(space: Namespace) -> None:
     space.stop("electd-0")
 
     def are_linked() -> bool:
-        peers = release.ask("electd-1", "Admin/GetStatus")["peers"]
+        peers = release.status("electd-1")["peers"]
         return any(peer["link"] == "LINK_STATE_LIVE" for peer in peers)
 
     with ThreadPoolExecutor() as pool:
@@ -73,7 +73,7 @@ def from_one(space: Namespace) -> None:
         end = time.monotonic() + FOUNDING_TIME
         while time.monotonic() < end:
             for pod in ["electd-1", "electd-2"]:
-                status = release.ask(pod, "Admin/GetStatus")
+                status = release.status(pod)
                 check(
                     "acceptedEpoch" not in status, f"{pod} founded a cluster: {status}"
                 )
