@@ -37,6 +37,8 @@ pub(super) struct Driver {
     app_commands: mpsc::UnboundedReceiver<AppCommand>,
     publisher: Publisher,
     warnings: Warnings,
+    /// A leader whose stream has closed, which the election has not been told yet.
+    parted: Option<NodeId>,
     /// The record to store last, once the election has stopped.
     stopped: Option<Record>,
 }
@@ -74,6 +76,7 @@ impl Driver {
             app_commands,
             publisher,
             warnings,
+            parted: None,
             stopped: None,
         };
         driver.check_membership(now);
@@ -169,6 +172,7 @@ impl Driver {
             LinkEvent::Opened(link) => {
                 let peer = link.id.peer;
                 if self.mesh.adopt(*link, &self.publisher.latest().status, now) {
+                    self.parted.take_if(|leader| *leader == peer);
                     self.calls.link_ended(peer);
                     self.step(now, Input::Connected(peer));
                 }
@@ -187,13 +191,29 @@ impl Driver {
             }
             LinkEvent::Closed(link, why) => {
                 self.close(link.peer, why);
-                self.step(now, Input::Disconnected(link.peer));
+                self.on_closed(now, link.peer);
             }
             LinkEvent::DialFailed(peer, why) => {
                 (self.mesh).note_failure(peer, why, &self.publisher.latest().status.membership);
+                if self.parted.take_if(|leader| *leader == peer).is_some() {
+                    self.calls.link_ended(peer);
+                    self.step(now, Input::Disconnected(peer));
+                }
                 self.step(now, Input::DialFailed(peer));
             }
         }
+    }
+
+    /// A leader that replaces a stream closes the old one before the new one is in use here, and
+    /// that must not show as a loss of the leader. So its close counts only once a dial fails.
+    fn on_closed(&mut self, now: Time, peer: NodeId) {
+        let mandate = self.publisher.latest().status.mandate;
+        let gone = if mandate.is_some_and(|mandate| mandate.leader == peer) {
+            self.parted.replace(peer)
+        } else {
+            Some(peer)
+        };
+        self.step(now, gone.map_or(Input::Tick, Input::Disconnected));
     }
 
     fn step(&mut self, now: Time, input: Input) {

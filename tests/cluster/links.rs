@@ -123,12 +123,15 @@ async fn a_cut_of_a_quarter_of_the_lease_changes_nothing() {
     for watch in &mut watches {
         assert_eq!(watch.next().await.unwrap().leader.as_ref(), Some(&leader));
     }
-    links.cut(&between(&[1, 2, 3], &[1, 2, 3]));
-    tokio::time::sleep(lease / 4).await;
-    links.heal();
-    let news = (watches.iter_mut()).map(|watch| tokio::time::timeout(lease, watch.next()));
-    let news = join_all(news).await;
-    assert!(news.iter().all(Result::is_err), "{news:?}");
+    // With real drops, TCP's back-off makes the peers replace their streams, in varying order.
+    for _ in 0..3 {
+        links.cut(&between(&[1, 2, 3], &[1, 2, 3]));
+        tokio::time::sleep(lease / 4).await;
+        links.heal();
+        let news = (watches.iter_mut()).map(|watch| tokio::time::timeout(lease, watch.next()));
+        let news = join_all(news).await;
+        assert!(news.iter().all(Result::is_err), "{news:?}");
+    }
 }
 
 #[tokio::test]
