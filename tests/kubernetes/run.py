@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Tests electd on the cluster that your kubeconfig names. Needs kubectl, helm and openssl.
 
-Each scenario makes a namespace, electd-test-*, and deletes it afterwards.
+Each scenario makes a namespace, electd-test-*, and deletes it afterwards. The redis scenario
+needs the image that examples/redis/kustomization.yaml names.
 
 Faults that need access to a node are run by the program that --faults names, as:
   PROGRAM signal KILL|STOP|CONT CONTAINER_ID
@@ -17,6 +18,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import failover
 import manifests
+import redis_example
 import rollout
 import scaling
 from harness import Failure, Namespace, Options
@@ -30,6 +32,7 @@ SCENARIOS: dict[str, Callable[[Namespace], Step | None]] = {
     "from-one": scaling.from_one,
     "kustomize": manifests.kustomize,
     "sidecar": manifests.sidecar,
+    "redis": redis_example.scenario,
 }
 
 

@@ -1,0 +1,7 @@
+# The hooks need a shell and redis-cli, so electd goes into Redis's image, which both containers use.
+#   docker build -t redis-electd:0.1.0 examples/redis
+ARG REDIS=redis:7
+ARG ELECTD=electd:0.1.0
+FROM ${ELECTD} AS electd
+FROM ${REDIS}
+COPY --from=electd /electd /electd

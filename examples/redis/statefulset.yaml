@@ -1,0 +1,95 @@
+# Three pods, each with Redis and a node. docs/redis.md makes the two Secrets.
+apiVersion: v1
+kind: Service
+metadata:
+  name: redis-peers
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector: {app: redis}
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: redis
+spec:
+  replicas: 3 # and ELECTD_KUBERNETES__REPLICAS below, and min-replicas-to-write in redis.conf
+  serviceName: redis-peers
+  podManagementPolicy: Parallel
+  selector:
+    matchLabels: {app: redis}
+  template:
+    metadata:
+      labels: {app: redis}
+    spec:
+      serviceAccountName: redis
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: redis
+          image: redis-electd
+          command: [redis-server, /etc/redis/redis.conf]
+          args: [--dir, /data, --requirepass, $(REDISCLI_AUTH), --masterauth, $(REDISCLI_AUTH)]
+          env:
+            - &password
+              name: REDISCLI_AUTH
+              valueFrom: {secretKeyRef: {name: redis-password, key: password}}
+          # A rolling update must not take the next pod until this one has its copy of the data.
+          readinessProbe:
+            exec: {command: [sh, -c, "redis-cli ROLE | grep -qxE 'master|connected'"]}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          # Set your own. With no request, a busy node starves Redis until the probe times out.
+          resources:
+            requests: {cpu: 100m, memory: 64Mi}
+          securityContext: &restricted
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: data, mountPath: /data, subPath: redis}
+            - {name: config, mountPath: /etc/redis}
+        - name: electd
+          image: redis-electd
+          command: [/electd, serve, --config=/etc/redis/electd.toml]
+          args: [--data-dir=/data, --listen-peer=0.0.0.0:7381, --listen-http=0.0.0.0:7382]
+          env:
+            - *password
+            - {name: REDIS_HOST, value: 127.0.0.1}
+            - {name: REDIS_PORT, value: "6379"}
+            - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+            - {name: NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            - {name: ELECTD_KUBERNETES__REPLICAS, value: "3"}
+            - {name: ELECTD_KUBERNETES__PEER_DOMAIN, value: redis-peers.$(NAMESPACE).svc}
+            - {name: ELECTD_KUBERNETES__LEADER_SERVICE, value: redis-leader}
+            # Not a name: while DNS gave an old address, no replica could follow, and so no one write.
+            - {name: ELECTD_ADVERTISE, value: "$(POD_IP):6379"}
+            - {name: ELECTD_READY_WAIT, value: 45s}
+            - {name: ELECTD_TLS__PEER__CA_FILE, value: /tls/ca.crt}
+            - {name: ELECTD_TLS__PEER__CERT_FILE, value: /tls/tls.crt}
+            - {name: ELECTD_TLS__PEER__KEY_FILE, value: /tls/tls.key}
+          livenessProbe: {httpGet: {path: /livez, port: 7382}, timeoutSeconds: 5}
+          readinessProbe: {httpGet: {path: /readyz, port: 7382}, periodSeconds: 2, timeoutSeconds: 5}
+          resources:
+            requests: {cpu: 100m, memory: 32Mi}
+          securityContext: *restricted
+          volumeMounts:
+            - {name: data, mountPath: /data, subPath: electd}
+            - {name: config, mountPath: /etc/redis}
+            - {name: tls, mountPath: /tls/ca.crt, subPath: ca.crt}
+            - {name: tls, mountPath: /tls/tls.crt, subPathExpr: $(POD).crt}
+            - {name: tls, mountPath: /tls/tls.key, subPathExpr: $(POD).key}
+      volumes:
+        - name: config
+          configMap: {name: redis, defaultMode: 0555}
+        - name: tls
+          secret: {secretName: redis, defaultMode: 0440}
+  volumeClaimTemplates:
+    - metadata: {name: data}
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: {storage: 1Gi}
