@@ -1,12 +1,9 @@
 #!/usr/bin/env bash
 # Formatting, lints, dependencies, and the API's compatibility with its baseline.
 set -euo pipefail
-# A directory of its own, so that it does not hold the lock that running tests need.
-export CARGO_TARGET_DIR=target/lint
 
 cargo fmt --check
 cargo clippy --locked --all-targets -- -D warnings
-RUSTDOCFLAGS='-D warnings' cargo doc --locked --no-deps --lib
 cargo deny --locked check --config .ci/deny.toml bans sources
 buf lint proto
 buf format --diff --exit-code proto

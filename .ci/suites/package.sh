@@ -4,8 +4,8 @@ set -euo pipefail
 repository=$PWD
 work=$(mktemp -d)
 trap 'rm -r "$work"' EXIT
-# Debug builds that share their dependencies, since only the packaging is in question.
-export CARGO_TARGET_DIR=$repository/target/installed
+# Debug builds that share the tests' dependencies, since only the packaging is in question.
+export CARGO_TARGET_DIR=$repository/target
 
 cargo package --locked --no-verify --allow-dirty
 cd "$work"
