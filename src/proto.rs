@@ -1,11 +1,24 @@
-//! The types, clients and servers generated from `proto/electd/v1`, with the standard JSON mapping.
+//! The clients of `Election` and `Admin`, and their messages, with the standard JSON mapping.
 //!
 //! Messages gain fields in later releases, so build them with `..Default::default()`.
 
-#![allow(clippy::all, clippy::pedantic)]
+// The servers and the peers' messages stay private, so that they are free to grow.
+pub(crate) use generated::*;
+pub use generated::{
+    CampaignRequest, CampaignResponse, Cause, ElectionRecord, GetLeaderRequest, GetLeaderResponse,
+    GetStatusRequest, GetStatusResponse, Leader, Lease, LinkState, ListElectionsRequest,
+    ListElectionsResponse, ListMembersRequest, ListMembersResponse, Member, MembershipVersion,
+    PauseRequest, PauseResponse, PeerStatus, Position, ReconfigureRequest, ReconfigureResponse,
+    ResumeRequest, ResumeResponse, SetPositionRequest, SetPositionResponse, State,
+    TransferLeadershipRequest, TransferLeadershipResponse, Vote, WatchLeaderRequest,
+    WatchLeaderResponse, admin_client, election_client,
+};
 
-include!(concat!(env!("OUT_DIR"), "/electd.v1.rs"));
-include!(concat!(env!("OUT_DIR"), "/electd.v1.serde.rs"));
+#[allow(dead_code, clippy::all, clippy::pedantic)]
+mod generated {
+    include!(concat!(env!("OUT_DIR"), "/electd.v1.rs"));
+    include!(concat!(env!("OUT_DIR"), "/electd.v1.serde.rs"));
+}
 
 /// What the reflection service describes.
 pub(crate) const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));

@@ -3,10 +3,7 @@
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use electd::proto::peer_client::PeerClient;
-use electd::proto::{
-    Envelope, ExchangeRequest, Frame, GetLeaderRequest, Greeting, Heartbeat, envelope, frame,
-};
+use electd::proto::GetLeaderRequest;
 use futures_util::future::join_all;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -16,6 +13,14 @@ use tonic::Code;
 
 use crate::common::{Node, channel, in_time, member, within};
 use crate::{LEASE, SLACK, cluster, refusal};
+use wire::peer_client::PeerClient;
+use wire::{Envelope, ExchangeRequest, Frame, Greeting, Heartbeat, envelope, frame};
+
+/// The peers' messages, which the library does not export.
+#[allow(dead_code, clippy::all)]
+mod wire {
+    include!(concat!(env!("OUT_DIR"), "/electd.v1.rs"));
+}
 
 const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0";
 
