@@ -23,16 +23,19 @@ electd serve --config electd.toml &
 electd leader --wait
 if electd pause; then exit 1; fi
 electd pause --token-file token
-kill $! && wait $!
+kill $!
+wait $!
 END
 )
 
 electd demo < /dev/null &
+demo=$!
 electd leader --wait
 bash -euo pipefail <(commands docs/api.md)
-ask localhost:7380 electd.v1.Admin/GetStatus | tee /dev/stderr |
+ask localhost:7380 electd.v1.Admin/GetStatus |
   jq -e '.id == 1 and .state == "STATE_FOLLOWING" and .isLeader == false and .logicalClock and .vote.candidateId == .leader.id'
 ask -d '{"targetId": 1}' localhost:7380 electd.v1.Admin/TransferLeadership | jq -e '.leader.id == 1'
 ask localhost:7380 grpc.health.v1.Health/Check | jq -e '.status == "SERVING"'
 ask localhost:7380 describe electd.v1.Leader | grep 'fencing token'
-kill $! && wait $!
+kill $demo
+wait $demo
