@@ -22,6 +22,9 @@ mod process;
 mod report;
 mod size;
 
+/// Debian's jar does not list the servlet API, and without it no admin server starts.
+const DEBIAN_ZOOKEEPER: &str = "/usr/share/java/zookeeper.jar:/usr/share/java/servlet-api.jar";
+
 #[derive(Debug, Parser)]
 #[command(args_override_self = true)]
 struct Options {
@@ -34,8 +37,8 @@ struct Options {
     /// The etcd server to compare with
     #[arg(long, default_value = "etcd")]
     etcd: PathBuf,
-    /// The class path of the ZooKeeper to compare with
-    #[arg(long, default_value = "/usr/share/java/zookeeper.jar")]
+    /// The class path of the ZooKeeper to compare with, and of what its admin server needs
+    #[arg(long, default_value = DEBIAN_ZOOKEEPER)]
     zookeeper: String,
     /// Where the nodes keep their data, which decides what a sync costs
     #[arg(long, default_value = env!("CARGO_TARGET_TMPDIR"))]
