@@ -145,6 +145,9 @@ impl Election {
             }
         }
         self.send(holder, Message::Ack(self.ack(epoch, owed.stamp)));
+        if owed.claimed.is_none() {
+            self.keep_step_with_leader();
+        }
     }
 
     pub(super) fn ack(&self, epoch: Epoch, stamp: Time) -> Ack {

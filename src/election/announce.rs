@@ -32,10 +32,27 @@ impl Election {
     }
 
     /// The pace follows the shortest lease on any link, or that peer would find this one dead.
-    pub(super) fn repeat_at(&self) -> Time {
+    fn interval(&self) -> Duration {
         let leases = self.links.0.values().filter_map(|l| l.latest.as_deref());
         let shortest = leases.fold(self.timing.lease, |lease, peer| lease.min(peer.lease));
-        self.repeated_at + Timing::new(shortest).interval.max(SHORTEST_INTERVAL)
+        Timing::new(shortest).interval.max(SHORTEST_INTERVAL)
+    }
+
+    /// A follower waits a little longer, so that its leader's heartbeat comes first.
+    pub(super) fn repeat_at(&self) -> Time {
+        let interval = self.interval();
+        match self.role {
+            Role::Following { .. } => self.repeated_at + interval + interval / 4,
+            _ => self.repeated_at + interval,
+        }
+    }
+
+    /// Repeats the notification beside the answer to a heartbeat, which saves a wake and a packet.
+    pub(super) fn keep_step_with_leader(&mut self) {
+        if self.repeated_at + self.interval() / 2 <= self.now {
+            self.repeated_at = self.now;
+            self.broadcast_notification(self.notification());
+        }
     }
 
     pub(super) fn announce(&mut self) {

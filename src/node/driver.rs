@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::app_port::{AppCommand, AppPort};
@@ -13,7 +13,7 @@ use super::calls::{Caller, Calls};
 use super::handle::Command;
 use super::publisher::Publisher;
 use super::{Handle, advice, narrate, words};
-use crate::clock;
+use crate::clock::{self, Timer};
 use crate::config::Config;
 use crate::election::{Effect, Election, Event, Input, NodeId, Outcome, Record, Settings, Time};
 use crate::peer::{LinkEvent, Mesh, Parcel};
@@ -83,24 +83,18 @@ impl Driver {
         (driver, handle)
     }
 
-    pub async fn run(mut self, stop: CancellationToken) {
+    pub async fn run(mut self, mut timer: Timer, stop: CancellationToken) {
         let mut stop = pin!(futures_util::FutureExt::fuse(stop.cancelled()));
-        let mut timer = pin!(sleep(Duration::ZERO));
-        let mut timer_at = Time::default();
         self.step(clock::now(), Input::Tick);
         while self.stopped.is_none() {
             let deadline = self.election.next_deadline();
-            if deadline != timer_at || timer.is_elapsed() {
-                timer_at = deadline;
-                (timer.as_mut()).reset(Instant::now() + deadline.since(clock::now()));
-            }
             // Clients come last, and the runtime's budget makes this task yield to the sockets.
             tokio::select! {
                 biased;
                 () = &mut stop => self.step(clock::now(), Input::Shutdown),
                 written = self.writer.finished() => self.on_written(written),
                 Some(event) = self.mesh.next_event() => self.on_link(event),
-                () = &mut timer => self.step(clock::now(), Input::Tick),
+                () = timer.wait_until(deadline) => self.step(clock::now(), Input::Tick),
                 Some(command) = self.app_commands.recv() => self.on_app(command),
                 Some(command) = self.commands.recv() => self.on_command(command),
             }

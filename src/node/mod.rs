@@ -15,6 +15,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::app::Program;
 use crate::client::{Campaign, Route};
+use crate::clock::Timer;
 use crate::config::{Config, TlsFiles};
 use crate::peer::Mesh;
 use crate::store::{Store, Writer};
@@ -179,12 +180,16 @@ fn spawn_election(
     stop: CancellationToken,
 ) -> std::io::Result<oneshot::Receiver<()>> {
     let runtime = Builder::new_current_thread().enable_all().build()?;
+    let timer = {
+        let _inside = runtime.enter();
+        Timer::new()?
+    };
     let (ended, has_ended) = oneshot::channel();
     let elect = move || {
         let lease = node.config.lease;
         let tending = runtime.spawn(crate::app::tend(node, program));
         runtime.block_on(async {
-            driver.run(stop).await;
+            driver.run(timer, stop).await;
             // A node that had just lost its quorum may still be demoting its app.
             let _ = tokio::time::timeout(lease, tending).await;
         });

@@ -157,6 +157,18 @@ fn a_steady_leader_sends_once_an_interval_and_neither_writes_nor_reports() {
 }
 
 #[test]
+fn a_follower_repeats_itself_with_its_answer_to_a_heartbeat_or_else_a_little_later() {
+    let mut node = Node::linked(3);
+    assert!(node.accepts_heartbeat(3, 1));
+    for (gap, repeats) in [(100, 1), (49, 0), (1, 1)] {
+        node.wait(gap);
+        assert!(node.accepts_heartbeat(3, 1));
+        assert_eq!(node.notifications(2), repeats, "after {gap} ms");
+    }
+    node.expect_after(125, |node| node.notifications(2) == 2);
+}
+
+#[test]
 fn the_pace_follows_the_shortest_lease_on_any_link() {
     let mut node = Node::leading(3);
     node.hear(3, |n| n.lease = ms(200));
