@@ -57,7 +57,11 @@ pub(super) struct Term {
 
 impl Term {
     pub fn is_wanted(&self) -> bool {
-        !self.stop && clock::now() < self.until
+        !self.stop && !self.has_run_out()
+    }
+
+    fn has_run_out(&self) -> bool {
+        self.until <= clock::now()
     }
 
     fn renew(&mut self, lease: Lease, asked: Time) {
@@ -65,7 +69,7 @@ impl Term {
         if lease.epoch != self.epoch {
             let (epoch, stop) = (lease.epoch, lease.stop);
             *self = Self { epoch, until, stop };
-        } else if clock::now() < self.until {
+        } else if !self.has_run_out() {
             // One that has run out never resumes: the program may have seen it end.
             self.until = self.until.max(until);
             self.stop |= lease.stop;
@@ -148,7 +152,8 @@ impl Candidacy {
         let is_abandoned = self.wishes.has_changed().is_err();
         let wish = *self.wishes.borrow_and_update();
         let is_released = match wish.taken == term.epoch {
-            true => !wish.is_held,
+            // The node's copy of the lease ends later. Unless told, it would renew that for ever.
+            true => !wish.is_held || term.has_run_out(),
             false => is_over || is_abandoned,
         };
         CampaignRequest {
@@ -186,5 +191,32 @@ impl Route {
                 Ok(answers.map_err(refused).boxed())
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn released_while_held(until: Time, stop: bool) -> u64 {
+        let (_wish, wishes) = watch::channel(Wish {
+            taken: 7,
+            is_held: true,
+            ..Wish::default()
+        });
+        let epoch = 7;
+        let (known, _) = watch::channel(Known {
+            term: Term { epoch, until, stop },
+            ..Known::default()
+        });
+        Candidacy::new(wishes, known).request().released_epoch
+    }
+
+    #[test]
+    fn a_guard_that_is_kept_holds_its_epoch_only_until_the_lease_runs_out() {
+        let later = clock::now() + Duration::from_secs(3600);
+        assert_eq!(released_while_held(later, false), 0);
+        assert_eq!(released_while_held(later, true), 0);
+        assert_eq!(released_while_held(clock::now(), false), 7);
     }
 }
