@@ -4,6 +4,7 @@ set -euo pipefail
 
 cargo fmt --check
 cargo clippy --locked --all-targets -- -D warnings
+RUSTDOCFLAGS="-D warnings" cargo doc --locked --no-deps --lib
 cargo deny --locked check --config .ci/deny.toml bans sources
 buf lint proto
 buf format --diff --exit-code proto

@@ -1,4 +1,4 @@
-//! The `electd` command. A subcommand is a variant of [`Command`] and an arm of [`Command::run`].
+//! The `electd` command. A subcommand is a variant of `Command` and an arm of `Command::run`.
 
 use std::process::ExitCode;
 
