@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
+use std::time::Duration;
 
 use rustix::time::{
     ClockId, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, clock_gettime,
@@ -12,12 +13,10 @@ use tokio::io::unix::AsyncFd;
 
 use crate::election::Time;
 
-const NANOS_PER_SECOND: u64 = 1_000_000_000;
-
 /// Unlike `Instant`, this counts the time that the machine was suspended, as a lease must.
 pub(crate) fn now() -> Time {
     let now = clock_gettime(ClockId::Boottime);
-    Time(now.tv_sec.unsigned_abs() * NANOS_PER_SECOND + now.tv_nsec.unsigned_abs())
+    Time(now.tv_sec.unsigned_abs() * 1_000_000_000 + now.tv_nsec.unsigned_abs())
 }
 
 /// Wakes its thread only when it is due. Tokio's timers also wake it on the way to a deadline,
@@ -41,10 +40,8 @@ impl Timer {
         if self.set_for.replace(deadline) != Some(deadline) {
             let once = Itimerspec {
                 it_interval: Timespec::default(),
-                it_value: Timespec {
-                    tv_sec: (deadline.0 / NANOS_PER_SECOND).cast_signed(),
-                    tv_nsec: (deadline.0 % NANOS_PER_SECOND) as _,
-                },
+                it_value: Timespec::try_from(Duration::from_nanos(deadline.0))
+                    .expect("64 bits of nanoseconds fit"),
             };
             timerfd_settime(&self.fd, TimerfdTimerFlags::ABSTIME, &once)
                 .expect("the timer is open, and the time is in range");
