@@ -146,7 +146,7 @@ impl Election {
         };
         let timers = [
             role,
-            self.role.task().and_then(Task::deadline),
+            self.role.task().map(Task::deadline),
             self.promise.map(|promise| promise.until),
             self.preferred_until,
             self.journal.deadline(),

@@ -58,18 +58,27 @@ impl Election {
         if self.membership.next.is_some() {
             return Err(Refusal::Busy);
         }
-        let waiting = (roster != self.membership.current).then_some(roster);
-        self.start_task(Task::Reconfiguring { request, waiting });
+        self.start_task(Task::Reconfiguring {
+            request,
+            waiting: (roster != self.membership.current).then_some(roster),
+            deadline: self.now + self.timing.timeout,
+        });
         Ok(None)
     }
 
     pub(super) fn advance_membership(&mut self) {
-        let waiting = match self.role.task() {
-            Some(Task::Reconfiguring { waiting, .. }) => waiting.as_ref(),
-            _ => None,
-        };
-        if waiting.is_some_and(|roster| !self.is_answered_by(roster)) {
-            return self.finish_task(Err(Refusal::NoNewQuorum));
+        if let Some(Task::Reconfiguring {
+            waiting: Some(roster),
+            deadline,
+            ..
+        }) = self.role.task()
+            && !self.is_answered_by(roster)
+        {
+            // A node says that it follows as its answer leaves, so that may still be on its way.
+            if *deadline <= self.now || !self.is_connected_to(roster) {
+                self.finish_task(Err(Refusal::NoNewQuorum));
+            }
+            return;
         }
         let has_work = self.role.task().is_some()
             || self.membership.next.is_some()
@@ -129,6 +138,10 @@ impl Election {
             && self
                 .membership
                 .is_quorum(|id| lease.holds(id, covers_lease))
+    }
+
+    fn is_connected_to(&self, roster: &Roster) -> bool {
+        (roster.voters).is_quorum(|id| id == self.id || self.links.0.contains_key(&id))
     }
 
     fn is_answered_by(&self, roster: &Roster) -> bool {

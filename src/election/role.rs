@@ -50,6 +50,8 @@ pub enum Task {
         request: RequestId,
         /// The new roster, until the first step is taken.
         waiting: Option<Roster>,
+        /// When its voters have had long enough to answer.
+        deadline: Time,
     },
 }
 
@@ -82,11 +84,10 @@ impl Task {
         }
     }
 
-    pub fn deadline(&self) -> Option<Time> {
+    pub fn deadline(&self) -> Time {
         match self {
-            Self::Vetting { deadline, .. } => Some(*deadline),
-            Self::HandingOver(handover) => Some(handover.deadline),
-            Self::Reconfiguring { .. } => None,
+            Self::Vetting { deadline, .. } | Self::Reconfiguring { deadline, .. } => *deadline,
+            Self::HandingOver(handover) => handover.deadline,
         }
     }
 }

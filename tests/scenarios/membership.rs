@@ -10,6 +10,7 @@ use crate::world::rosters::{plain, roster};
 use crate::world::{Id, SECOND, World};
 
 const DONE: Option<Result<Outcome, Refusal>> = Some(Ok(Outcome::Done));
+const REFUSED: Option<Result<Outcome, Refusal>> = Some(Err(Refusal::NoNewQuorum));
 
 /// A leader whose restamped membership has been acknowledged.
 fn ready(size: Id) -> Node {
@@ -188,15 +189,36 @@ fn a_voter_counts_as_storing_a_membership_only_while_its_cover_lasts() {
 }
 
 #[test]
-fn a_change_is_refused_unless_a_quorum_of_the_new_voters_has_answered_within_the_timeout() {
+fn a_change_is_refused_at_once_if_no_quorum_of_the_new_voters_is_connected() {
     let mut node = ready(3);
-    let refused = Some(Err(Refusal::NoNewQuorum));
-    assert_eq!(node.call(Request::Reconfigure(plain([1, 4, 5]))), refused);
-    assert_eq!(node.call(Request::Reconfigure(plain([]))), refused);
-    node.peer(3).backs = false;
-    node.wait(500);
-    assert_eq!(node.call(Request::Reconfigure(plain([1, 3]))), refused);
+    assert_eq!(node.call(Request::Reconfigure(plain([1, 4, 5]))), REFUSED);
+    assert_eq!(node.call(Request::Reconfigure(plain([]))), REFUSED);
     assert_eq!(node.membership(), members(version(1, 0), 1..=3));
+}
+
+#[test]
+fn a_change_is_refused_if_the_new_voters_do_not_answer_within_the_timeout() {
+    let mut node = ready(3);
+    node.peer(3).backs = false;
+    node.wait(530);
+    let request = node.ask(Request::Reconfigure(plain([1, 3])));
+    node.expect_after(500, |node| node.reply(request) == REFUSED);
+    assert_eq!(node.membership(), members(version(1, 0), 1..=3));
+}
+
+/// A new node tells its clients that it follows while its first answer is still on the way.
+#[test]
+fn a_change_waits_for_the_first_answer_of_a_node_that_has_just_joined() {
+    let mut node = ready(3);
+    node.link(4);
+    let request = node.ask(Request::Reconfigure(plain([1, 4])));
+    node.wait(300);
+    assert_eq!(node.reply(request), None);
+    assert_eq!(node.membership(), members(version(1, 0), 1..=3));
+    node.peer(4).backs = true;
+    node.wait(300);
+    assert_eq!(node.reply(request), DONE);
+    assert_eq!(node.membership(), members(version(1, 2), [1, 4]));
 }
 
 #[test]
