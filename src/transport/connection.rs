@@ -46,6 +46,10 @@ impl Connection {
         }
     }
 
+    pub(super) fn requests_in_progress(&self) -> usize {
+        self.in_progress.load(Relaxed)
+    }
+
     pub(super) fn begin_request(self: &Arc<Self>) -> Busy {
         self.in_progress.fetch_add(1, Relaxed);
         Busy(Arc::clone(self))
@@ -67,7 +71,7 @@ impl Connection {
         let mut wait = limit;
         while !wait.is_zero() {
             tokio::time::sleep(wait).await;
-            wait = match self.in_progress.load(Relaxed) {
+            wait = match self.requests_in_progress() {
                 0 => (Time(self.idle_since.load(Relaxed)) + limit).since(clock::now()),
                 _ => limit,
             };

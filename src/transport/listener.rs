@@ -20,7 +20,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 use tokio_util::either::Either;
@@ -28,6 +28,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tower::ServiceExt;
 
+use super::connection::Busy;
 use super::tls::Identity;
 use super::{Admission, Connection, Reloading, describe};
 use crate::config::Limits;
@@ -42,6 +43,8 @@ const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
 const COMPLAINT_GAP: Duration = Duration::from_secs(10);
 /// Room for other requests in progress on a port, when every watcher's place is taken.
 const OTHER_REQUESTS: usize = 1024;
+/// Streams on which to refuse calls. With none spare, a client's library holds them back in silence.
+const SPARE_STREAMS: u32 = 16;
 const HEADER_BYTES: u32 = 16 * 1024;
 
 type Socket = Either<TcpStream, TlsStream<TcpStream>>;
@@ -136,7 +139,7 @@ fn http_settings(port: Port, limits: &Limits) -> Builder<TokioExecutor> {
         .max_send_buf_size(4096)
         .max_concurrent_streams(match port {
             Port::Peer => 1,
-            Port::Admin | Port::Http => limits.streams_per_connection,
+            Port::Admin | Port::Http => limits.streams_per_connection + SPARE_STREAMS,
         });
     match port {
         Port::Admin | Port::Peer => http.http2_only(),
@@ -191,22 +194,17 @@ impl Server {
     }
 
     async fn serve_requests(&self, socket: Socket, connection: &Arc<Connection>) {
-        let (router, port, shared) = (self.router.clone(), self.port, Arc::clone(connection));
-        let requests = Arc::clone(&self.requests);
-        let service = service_fn(move |mut request: Request<Incoming>| {
+        let service = service_fn(|mut request: Request<Incoming>| {
             // On the peer port only a greeting proves a connection.
-            if port == Port::Peer {
-                request.extensions_mut().insert(Arc::clone(&shared));
+            if self.port == Port::Peer {
+                request.extensions_mut().insert(Arc::clone(connection));
             } else {
-                shared.prove();
+                connection.prove();
             }
-            let busy = (
-                shared.begin_request(),
-                Arc::clone(&requests).try_acquire_owned(),
-            );
-            let response = match busy.1 {
-                Ok(_) => Ok(router.clone().oneshot(request)),
-                Err(_) => Err(refusal(&request, "too many requests in progress")),
+            let busy = self.admit_request(connection);
+            let response = match busy {
+                Ok(_) => Ok(self.router.clone().oneshot(request)),
+                Err(why) => Err(refusal(&request, why)),
             };
             async move {
                 let busy_until_dropped = move |error| {
@@ -220,7 +218,7 @@ impl Server {
                 Ok::<_, Infallible>(response.map(|body| body.map_err(busy_until_dropped)))
             }
         });
-        let idle_timeout = match port {
+        let idle_timeout = match self.port {
             Port::Peer => self.limits.handshake_timeout,
             Port::Admin | Port::Http => self.limits.idle_timeout,
         };
@@ -232,6 +230,18 @@ impl Server {
         }
         serving.as_mut().graceful_shutdown();
         let _ = timeout(FAREWELL, serving).await;
+    }
+
+    fn admit_request(
+        &self,
+        connection: &Arc<Connection>,
+    ) -> Result<(Busy, OwnedSemaphorePermit), &'static str> {
+        if connection.requests_in_progress() >= self.limits.streams_per_connection as usize {
+            return Err("too many calls on one connection (limits.streams_per_connection)");
+        }
+        let place = Arc::clone(&self.requests).try_acquire_owned();
+        let place = place.map_err(|_| "too many requests in progress")?;
+        Ok((connection.begin_request(), place))
     }
 
     async fn refuse(self: Arc<Self>, stream: TcpStream, from: SocketAddr, why: &'static str) {

@@ -2,6 +2,7 @@ use std::net::SocketAddr;
 
 use electd::proto::election_client::ElectionClient;
 use electd::proto::{GetLeaderRequest, WatchLeaderRequest};
+use futures_util::future::join_all;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tonic::Code;
@@ -124,7 +125,7 @@ async fn a_watcher_that_answers_no_ping_gives_its_place_back() {
 }
 
 #[tokio::test]
-async fn a_call_past_the_streams_of_its_connection_waits_for_one() {
+async fn a_call_past_the_streams_of_its_connection_is_refused_until_one_ends() {
     let mut cluster = Cluster::new(1);
     cluster
         .set("limits.streams_per_connection", 1)
@@ -132,12 +133,16 @@ async fn a_call_past_the_streams_of_its_connection_waits_for_one() {
         .await;
     let mut client = cluster[1].election();
     let watch = client.watch_leader(WatchLeaderRequest {}).await.unwrap();
-    let mut call = std::pin::pin!(client.get_leader(GetLeaderRequest::default()));
-    tokio::select! {
-        _ = &mut call => panic!("it had a second stream"),
-        _ = async { for _ in 0..20 { cluster[1].status().await; } } => drop(watch),
+    let call = async || client.clone().get_leader(GetLeaderRequest::default()).await;
+    // More at once than there are spare streams to refuse them on.
+    for answer in in_time("the refusals", join_all((0..50).map(|_| call()))).await {
+        let refusal = answer.unwrap_err();
+        assert_eq!(refusal.code(), Code::ResourceExhausted);
+        assert!(refusal.message().contains("limits.streams_per_connection"));
     }
-    assert!(call.await.is_ok());
+    assert!(cluster[1].get_leader().await.is_ok());
+    drop(watch);
+    wait_until("a free stream", async || call().await.is_ok()).await;
 }
 
 #[tokio::test]
