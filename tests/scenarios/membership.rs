@@ -198,12 +198,15 @@ fn a_change_is_refused_at_once_if_no_quorum_of_the_new_voters_is_connected() {
 
 #[test]
 fn a_change_is_refused_if_the_new_voters_do_not_answer_within_the_timeout() {
-    let mut node = ready(3);
-    node.peer(3).backs = false;
-    node.wait(530);
-    let request = node.ask(Request::Reconfigure(plain([1, 3])));
-    node.expect_after(500, |node| node.reply(request) == REFUSED);
-    assert_eq!(node.membership(), members(version(1, 0), 1..=3));
+    // Just as the last answer grows too old, and between two heartbeats.
+    for silence in [500, 530] {
+        let mut node = ready(3);
+        node.peer(3).backs = false;
+        node.wait(silence);
+        let request = node.ask(Request::Reconfigure(plain([1, 3])));
+        node.expect_after(500, |node| node.reply(request) == REFUSED);
+        assert_eq!(node.membership(), members(version(1, 0), 1..=3));
+    }
 }
 
 /// A new node tells its clients that it follows while its first answer is still on the way.
